@@ -195,6 +195,39 @@ def test_a_small_file_cannot_ask_for_endless_work(program):
         loaded(repacked(saved(rl.ones(1)), lambda _: program))
 
 
+def colliding(form):
+    return b"".join(form % (n * sys.hash_info.modulus) for n in range(4000))
+
+
+COLLIDING = {
+    "dict": b"(" + colliding(b"I%d\nN") + b"d.",
+    "batch of items": b"}(" + colliding(b"I%d\nN") + b"u.",
+    "single items": b"}" + colliding(b"I%d\nNs") + b".",
+    "inside tuples": b"}" + colliding(b"I%d\n\x85Ns") + b".",
+    "set": b"\x8f(" + colliding(b"I%d\n") + b"\x90.",
+    "frozen set": b"(" + colliding(b"I%d\n") + b"\x91.",
+    "set of a list": b"c__builtin__\nset\n(" + colliding(b"I%d\n") + b"l\x85R.",
+    "counter": b"ccollections\nCounter\n(" + colliding(b"I%d\n") + b"l\x85R.",
+    "pairs": b"ccollections\nOrderedDict\n(" + colliding(b"(I%d\nNl") + b"l\x85R.",
+    "memo": b"N" + colliding(b"p%d\n") + b".",
+}
+
+
+@pytest.mark.parametrize("program", COLLIDING.values(), ids=COLLIDING)
+def test_keys_that_share_a_hash_are_refused(program):
+    with pytest.raises(CheckpointError, match=r"same hash|numbers its values"):
+        loaded(repacked(saved(None), lambda _: program))
+
+
+def test_honest_keys_may_repeat_and_collide():
+    grid = dict.fromkeys(itertools.product(range(-2, 2), repeat=6))  # -1 and -2 have one hash
+    value = [grid, [{0: n, 1.5: n} for n in range(5000)], {rl.float32: 1}, collections.Counter([2**70, 3, 3])]
+    for protocol in 1, 2, 4:
+        assert (
+            loaded(saved(value, lambda obj, f, protocol=protocol: rl.save(obj, f, pickle_protocol=protocol))) == value
+        )
+
+
 def test_honest_files_stay_within_the_limits():
     expanded, circular = rl.ones(1).expand(2**40), []
     circular.append(circular)

@@ -2,6 +2,7 @@
 
 A few bytes can describe a tuple that holds another twice over, a hundred times down, or a tensor that repeats one
 element a trillion times. Hashing, copying or printing such a value would never end, or would overflow the C stack.
+And a dict whose keys all have one hash takes quadratic time to fill.
 """
 
 from __future__ import annotations
@@ -35,10 +36,15 @@ class Budget:
 
     def __init__(self, position: Callable[[], int]) -> None:
         self.position, self.spent = position, 0
+        self.keys_by_hash: dict[int, list[Any]] = {}
+
+    def allowed(self) -> int:
+        """The steps that the pickle may have taken so far."""
+        return _FREE_STEPS + _STEPS_PER_BYTE * self.position()
 
     def charge(self, values: Iterable[Any]) -> None:
         """Account for one walk through all that `values` hold."""
-        allowed, pending = _FREE_STEPS + _STEPS_PER_BYTE * self.position(), [iter(values)]
+        allowed, pending = self.allowed(), [iter(values)]
         while pending:
             for value in pending[-1]:
                 self.spent += _cost(value)
@@ -49,3 +55,17 @@ class Budget:
                     break
             else:
                 pending.pop()
+
+    def charge_keys(self, keys: Iterable[Any]) -> None:
+        """Account for hashing each key, and for comparing it with every other key of that hash in the file."""
+        for key in keys:
+            before = self.spent
+            self.charge([key])
+            if isinstance(key, str):  # a file cannot choose their hashes, which change with each process
+                continue
+            rivals = self.keys_by_hash.setdefault(hash(key), [])
+            self.spent += (self.spent - before) * len(rivals)
+            if self.spent > self.allowed():
+                raise ValueError("too many of its keys have the same hash")
+            if key not in rivals:
+                rivals.append(key)

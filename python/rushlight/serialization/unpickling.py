@@ -95,7 +95,9 @@ class _SafeUnpickler(pickle._Unpickler):
 
     stack: list[Any]
     metastack: list[list[Any]]
+    memo: dict[int, Any]
     read: Callable[[int], bytes]
+    readline: Callable[[], bytes]
 
     def __init__(self, file: IO[bytes], **options: Any) -> None:
         super().__init__(file, **options)
@@ -121,6 +123,9 @@ class _SafeUnpickler(pickle._Unpickler):
                 raise RefusedError(f"call {function.__name__} in this way")
         # A parameter only wraps its data, which may therefore be expanded.
         self.budget.charge(arguments[1:] if function is GLOBALS["torch._utils._rebuild_parameter"] else arguments)
+        if arguments and function in (set, collections.Counter, collections.OrderedDict):
+            paired = function is collections.OrderedDict and not isinstance(arguments[0], dict)
+            self.budget.charge_keys((key for key, _ in arguments[0]) if paired else arguments[0])
 
     def check_new(self, depth: int) -> None:
         if not _is_listed(self.stack[-depth]):
@@ -148,13 +153,19 @@ class _SafeUnpickler(pickle._Unpickler):
     def check_keys(self, kind: type, count: int | None) -> None:
         items = self.stack if count is None else self.stack[-count:]
         if kind is not list:
-            self.budget.charge(items[::2] if kind is dict else items)
+            self.budget.charge_keys(items[::2] if kind is dict else items)
 
     def refuse(self) -> None:
         raise RefusedError("use pickle's extension codes, old-style instances or out-of-band buffers")
 
     def load_bytearray8(self) -> None:
         self.stack.append(bytearray(self.read(int.from_bytes(self.read(8), "little"))))
+
+    def load_put(self) -> None:
+        index = int(self.readline())
+        if not 0 <= index < 2**32:  # the memo is a dict too, and larger numbers can share a hash
+            raise ValueError("it numbers its values too high")
+        self.memo[index] = self.stack[-1]
 
     dispatch: ClassVar[dict[int, Any]] = dict(pickle._Unpickler.dispatch)
 
@@ -183,6 +194,7 @@ _guard(pickle.FROZENSET, _SafeUnpickler.check_keys, set, None)
 for _opcode in (pickle.INST, pickle.OBJ, pickle.EXT1, pickle.EXT2, pickle.EXT4, pickle.NEXT_BUFFER):
     _guard(_opcode, _SafeUnpickler.refuse)
 _SafeUnpickler.dispatch[pickle.BYTEARRAY8[0]] = _SafeUnpickler.load_bytearray8
+_SafeUnpickler.dispatch[pickle.PUT[0]] = _SafeUnpickler.load_put
 
 
 def _trusting_unpickler(pickle_module: Any, options: Options) -> Any:
