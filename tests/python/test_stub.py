@@ -24,13 +24,22 @@ def test_the_stub_has_every_public_member_of_each_class():
             assert not [name for name in actual ^ declared if not name.startswith("_")], node.name
 
 
+# A one-file stub can only describe these two modules as classes, so `stubtest` is shown them as classes.
+STUBTEST = """
+from mypy import stubtest
+from rushlight import _core
+
+for name in "kernels", "runtime":
+    members = {key: staticmethod(value) for key, value in vars(getattr(_core, name)).items() if key[0] != "_"}
+    setattr(_core, name, type(name, (), members))
+raise SystemExit(stubtest.main())
+"""
+
+
 def test_stubtest_agrees(tmp_path):
     root = Path(rl.__file__).parents[1]
     (tmp_path / "mypy.ini").write_text(f"[mypy]\nmypy_path = {root}\nfollow_imports = skip\n")
-    # Modules that a one-file stub can only describe as classes.
-    (tmp_path / "allowed").write_text("rushlight._core.kernels\nrushlight._core.runtime\n")
-    command = [sys.executable, "-m", "mypy.stubtest", "rushlight._core", "--concise"]
-    command += ["--mypy-config-file", "mypy.ini", "--allowlist", "allowed"]
+    command = [sys.executable, "-c", STUBTEST, "rushlight._core", "--concise", "--mypy-config-file", "mypy.ini"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stdout + done.stderr
 
