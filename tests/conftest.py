@@ -1,8 +1,7 @@
-import os
-
 import pytest
 
 from rushlight._core import runtime
+from support import unavailable
 
 NO_GPU = "no GPU adapter: install lavapipe (apt install mesa-vulkan-drivers) to run the GPU tests in software"
 
@@ -15,5 +14,5 @@ def device(request):
 @pytest.fixture
 def gpu():
     if not runtime.gpu_adapters():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(NO_GPU)
+        unavailable(NO_GPU)
     return "gpu"

@@ -1,12 +1,10 @@
 """The examples on published weights and data. The weights come from Hugging Face."""
 
-import os
 import sys
 import types
 from pathlib import Path
 
 import numpy as np
-import pytest
 import torch
 import torchvision
 from huggingface_hub import hf_hub_download
@@ -14,6 +12,7 @@ from matplotlib import cbook
 from PIL import Image
 
 import rushlight as rl
+from support import unavailable
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PORTRAIT = cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)
@@ -77,6 +76,6 @@ def test_resnet18_names_a_uniform(monkeypatch, capsys):
 def test_the_cnn_reaches_91_percent(monkeypatch, capsys, tmp_path):
     folder = example("fashion_mnist").DEBIAN
     if not folder.is_dir():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("needs the files: apt install dataset-fashion-mnist")
+        unavailable("needs the files: apt install dataset-fashion-mnist")
     text = output("fashion_mnist", ["--data", folder, "--plot", tmp_path / "curve.png"], monkeypatch, capsys)
     assert float(text.split()[-1]) >= 0.91

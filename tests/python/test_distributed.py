@@ -9,6 +9,7 @@ from pathlib import Path
 import pytest
 
 import rushlight as rl
+from support import unavailable
 
 RANKS = Path(__file__).parent / "ranks"
 GPT = Path(__file__).parents[2] / "examples" / "gpt.py"
@@ -34,7 +35,7 @@ def run(*command, succeeds=True, timeout=180, **variables):
 @pytest.fixture
 def mpiexec():
     if MPIEXEC is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)("no mpiexec: pip install mpich")
+        unavailable("no mpiexec: pip install mpich")
     return lambda count, *arguments, **options: run(MPIEXEC, "-n", count, sys.executable, *arguments, **options)
 
 
@@ -110,10 +111,8 @@ def test_a_killed_rank_is_named_and_the_job_resumes_exactly(mpiexec, tmp_path):
     assert re.findall(r"rank (\d) \(process \d+\) was killed", output) == ["1"]
 
     assert "resuming after step 10" in mpiexec(2, GPT, *options, tmp_path / "broken")
-    together, alone = (
-        mpiexec(2, GPT, *options, tmp_path / "whole"),
-        run(sys.executable, GPT, *options, tmp_path / "alone"),
-    )
+    together = mpiexec(2, GPT, *options, tmp_path / "whole")
+    alone = run(sys.executable, GPT, *options, tmp_path / "alone")
     rl.testing.assert_close(*(rl.load(tmp_path / name)["model"] for name in ("broken", "whole")), atol=0, rtol=0)
     ([ours], [theirs]) = (re.findall(r"validation loss (\S+)", output) for output in (together, alone))
     assert float(ours) == pytest.approx(float(theirs), abs=2e-4)

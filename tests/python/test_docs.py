@@ -1,11 +1,11 @@
 """Each page's Python samples run in order, and its links lead somewhere."""
 
 import re
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
+
+from support import run_python
 
 ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
@@ -20,8 +20,7 @@ def test_samples_run(page, tmp_path, request):
     if 'device="gpu"' in samples(page):
         request.getfixturevalue("gpu")
     (tmp_path / "page.py").write_text(samples(page), encoding="utf-8")
-    run = subprocess.run([sys.executable, "page.py"], cwd=tmp_path, capture_output=True, text=True, timeout=300)
-    assert run.returncode == 0, run.stderr
+    run_python("page.py", cwd=tmp_path)
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

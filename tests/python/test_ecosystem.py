@@ -1,11 +1,10 @@
 """Libraries written for PyTorch, unedited, under the launcher."""
 
 import importlib.util
-import os
-import subprocess
-import sys
 
 import pytest
+
+from support import run_python, unavailable
 
 EINOPS = """
 import einops, numpy as np, torch
@@ -74,8 +73,6 @@ PROGRAMS = {"einops": EINOPS, "safetensors": SAFETENSORS, "vit_pytorch": VIT}
 @pytest.mark.parametrize("package", PROGRAMS)
 def test_a_library_works(package, device, tmp_path):
     if importlib.util.find_spec(package) is None:
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"needs `pip install --no-deps {package}`")
+        unavailable(f"needs `pip install --no-deps {package}`")
     (tmp_path / "program.py").write_text(f"DEVICE = {'cpu' if device == 'cpu' else 'cuda'!r}\n{PROGRAMS[package]}")
-    command = [sys.executable, "-m", "rushlight", "program.py"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=120)
-    assert done.returncode == 0, done.stderr
+    run_python("-m", "rushlight", "program.py", cwd=tmp_path)

@@ -4,8 +4,6 @@ import collections
 import dataclasses
 import math
 import operator
-import subprocess
-import sys
 from types import SimpleNamespace
 
 import numpy as np
@@ -17,6 +15,7 @@ import rushlight.nn.functional as F
 from extra_rows import ROWS
 from operator_table import assert_same, parametrize, suite
 from rushlight import nn
+from support import run_python
 
 TestExtras = suite(ROWS)
 
@@ -48,7 +47,7 @@ import sys, rushlight
 assert "rushlight.nn" not in sys.modules
 assert rushlight.tensor([9.0]).relu6().item() == 6
 """
-    subprocess.run([sys.executable, "-c", program], check=True)
+    run_python("-c", program)
 
 
 def test_sequential_takes_modules_and_functions(device):
