@@ -2,6 +2,7 @@
 
 import inspect
 
+import numpy as np
 import pytest
 import torch
 
@@ -27,6 +28,25 @@ def test_values_and_gradients(row):
 def test_pytorch_raises_the_same_class(row):
     with pytest.raises(row.error):
         row.call(*row.tensors(lib=torch)[:2], lib=torch)
+
+
+def is_raised_by_autocast(row):
+    """PyTorch composes the losses that are left out in Python, so its autocast never sees them."""
+    name = row.name.rpartition(".")[2]
+    composed = ("gaussian_nll_loss", "multilabel_soft_margin_loss", "triplet_margin_with_distance_loss")
+    is_composed = name in composed or (name in ("mse_loss", "l1_loss") and "weight" in row.kwargs)
+    return name in (*functional_rows.ARGUMENTS_OF_LOSSES, "ctc_loss", "grid_sample") and not is_composed
+
+
+@parametrize([row for row in functional_rows.ROWS if not row.error and is_raised_by_autocast(row)])
+def test_autocast_computes_losses_and_sampling_in_float32(row):
+    results = []
+    for lib in rl, torch:
+        args, kwargs, _ = row.tensors(precision=np.float16, lib=lib)
+        with lib.autocast("cpu", lib.float16):
+            # A wrapper's own steps would round differently.
+            results.append(row.but(wrapper=None).call(args, kwargs, lib=lib))
+    assert_same(*results, row.tolerance)
 
 
 def parameters(function):

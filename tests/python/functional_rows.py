@@ -60,6 +60,7 @@ ACTIVATIONS = [
     f("glu", WIDE, 0).raises(RuntimeError),
     f("prelu", IMAGE, real(3)).raises(RuntimeError),
     f("hardtanh", WIDE, 1, -1).raises(ValueError),
+    f("hardtanh", BYTES).raises(RuntimeError),
     f("celu", WIDE, 0).raises(RuntimeError),
     f("softshrink", WIDE, -1).raises(RuntimeError),
     f("rrelu", WIDE, 0.5, 0.1).raises(RuntimeError),

@@ -134,6 +134,12 @@ def test_attention_with_a_learned_mask_rounds_once(dtype, options, device):
     assert rl.allclose(found.float(), exact, rtol=rl.finfo(dtype).eps, atol=1e-4)
 
 
+def test_half_precision_class_weights_add_up_beyond_its_range(device):
+    scores, weight = rl.zeros(100, 2, dtype=rl.float16, device=device), rl.full((2,), 1e3, device=device).half()
+    loss = F.cross_entropy(scores, rl.zeros(100, dtype=rl.int64, device=device), weight)
+    assert (loss.dtype, loss.item()) == (rl.float16, pytest.approx(math.log(2), rel=1e-3))
+
+
 def test_normalize_leaves_zeros_in_half_precision(device):
     assert F.normalize(rl.zeros(1, 2, dtype=rl.float16, device=device)).tolist() == [[0, 0]]
 

@@ -95,6 +95,8 @@ def hardtanh(input: Tensor, min_val: float = -1.0, max_val: float = 1.0, inplace
         raise ValueError(f"hardtanh: min_val ({min_val}) must not exceed max_val ({max_val})")
     if not input.is_floating_point():
         min_val, max_val = int(min_val), int(max_val)
+        if min_val < 0 and not input.dtype.is_signed:
+            raise RuntimeError(f"hardtanh: {input.dtype} cannot hold the limit {min_val}: convert to a signed dtype")
     return (kernels.hardtanh_ if inplace else kernels.hardtanh)(input, min_val, max_val)
 
 

@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Collection, Sequence
 from typing import Any, Concatenate, ParamSpec, TypeAlias, TypeVar
 
-from rushlight._core import Tensor
+from rushlight._core import Tensor, runtime
 from rushlight._ops.arguments import widened
 
 Ints: TypeAlias = int | Sequence[int]
@@ -14,6 +14,12 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 widen = widened
+
+
+def raised(tensor: Tensor) -> Tensor:
+    """Half precision as float32 under autocast, for the functions that it keeps out of its 16-bit dtype."""
+    wide = widen(tensor)
+    return wide if wide is tensor or runtime.get_autocast(tensor.device) else tensor
 
 
 def for_rank(function: Callable[Concatenate[int, P], R], rank: int) -> Callable[P, R]:
@@ -94,6 +100,6 @@ def chosen_reduction(reduction: str, size_average: bool | None, reduce: bool | N
 def reduced(loss: Tensor, reduction: str, weight: Tensor | None = None) -> Tensor:
     """`loss` after `reduction`. A mean divides by the sum of `weight`, if one is given."""
     if reduction == "mean":
-        return loss.mean() if weight is None else loss.sum() / weight.sum()
+        return loss.mean() if weight is None else loss.sum() / raised(weight).sum()
     check_choice("reduction", reduction, ("none", "mean", "sum"))
     return loss.sum() if reduction == "sum" else loss

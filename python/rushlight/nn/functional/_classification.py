@@ -1,9 +1,9 @@
 """Losses over classes and labels."""
 
 import rushlight as rl
-from rushlight._core import Tensor, kernels, runtime
+from rushlight._core import Tensor, kernels
 
-from ._arguments import check_choice, chosen_reduction, reduced, widen
+from ._arguments import check_choice, chosen_reduction, raised, reduced, widen
 
 __all__ = [
     "binary_cross_entropy", "binary_cross_entropy_with_logits", "cross_entropy", "multi_margin_loss",
@@ -55,7 +55,7 @@ def _likelihood_loss(
     dim, ignored = _class_dim(log_probs), target == ignore_index
     target = target.masked_fill(ignored, 0)
     weights = log_probs.new_ones(log_probs.size(dim)) if weight is None else _class_weights(name, log_probs, weight)
-    shares = kernels.embedding(target, weights.view(-1, 1), None).squeeze(-1)
+    shares = kernels.embedding(target, widen(weights).view(-1, 1), None).squeeze(-1)
     gain = log_probs.gather(dim, target.unsqueeze(dim)).squeeze(dim) * shares
     if smoothing:
         gain = gain * (1 - smoothing) + (log_probs if weight is None else log_probs * weights).mean(dim) * smoothing
@@ -72,7 +72,7 @@ def nll_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """The negated log-probability in `input` (batch, classes, ...) of each class index in `target`."""
-    reduction = chosen_reduction(reduction, size_average, reduce)
+    input, reduction = raised(input), chosen_reduction(reduction, size_average, reduce)
     if weight is None and _is_flat(input, target):
         loss = kernels.nll_loss(input, target, ignore_index, reduction == "mean")
         return loss if reduction == "mean" else reduced(loss, reduction)
@@ -109,6 +109,7 @@ def cross_entropy(
             "cross_entropy: a target of the input's shape holds probabilities, so it must be floating-point "
             f"and cannot have an ignore_index, but got {target.dtype} and ignore_index={ignore_index}"
         )
+    input = raised(input)
     log_probs = widen(input).log_softmax(dim)
     if has_probabilities:
         shares = widen(target)
@@ -119,7 +120,7 @@ def cross_entropy(
         loss = reduced(-(log_probs * shares).sum(dim), reduction)
     else:
         loss = _likelihood_loss("cross_entropy", log_probs, target, weight, ignore_index, reduction, label_smoothing)
-    return loss if runtime.get_autocast(input.device.type) else loss.to(rl.result_type(input, target))
+    return loss.to(rl.result_type(input, target))
 
 
 def _check_same_shape(name: str, input: Tensor, target: Tensor) -> None:
@@ -143,7 +144,7 @@ def binary_cross_entropy(
             "binary_cross_entropy: input and target must lie between 0 and 1: "
             "apply a sigmoid, or call binary_cross_entropy_with_logits"
         )
-    loss = kernels.binary_cross_entropy(input, target)
+    loss = kernels.binary_cross_entropy(raised(input), target)
     if weight is not None:
         loss = loss * weight.expand(input.shape)
     return reduced(loss, chosen_reduction(reduction, size_average, reduce))
@@ -160,6 +161,7 @@ def binary_cross_entropy_with_logits(
 ) -> Tensor:
     """`binary_cross_entropy` of `sigmoid(input)`, without overflow. `pos_weight` scales the positive examples."""
     _check_same_shape("binary_cross_entropy_with_logits", input, target)
+    input = raised(input)
     if pos_weight is None:
         loss = kernels.binary_cross_entropy_with_logits(input, target)
     else:
@@ -179,7 +181,7 @@ def soft_margin_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """The logistic loss `log(1 + exp(-target * input))`, for targets of 1 or -1."""
-    loss = -kernels.logsigmoid(input * target.expand(input.shape))
+    loss = -kernels.logsigmoid(raised(input) * target.expand(input.shape))
     return reduced(loss, chosen_reduction(reduction, size_average, reduce))
 
 
@@ -200,7 +202,7 @@ def multilabel_soft_margin_loss(
 def _score_rows(name: str, input: Tensor) -> Tensor:
     if input.ndim > 2 or input.shape[-1:] == (0,):
         raise RuntimeError(f"{name}: the input must be ([batch,] classes), but its shape is {tuple(input.shape)}")
-    return input if input.ndim == 2 else input.reshape(1, -1)
+    return raised(input if input.ndim == 2 else input.reshape(1, -1))
 
 
 def multi_margin_loss(

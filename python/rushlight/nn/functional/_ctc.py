@@ -7,7 +7,7 @@ from typing import TypeAlias
 import rushlight as rl
 from rushlight._core import Tensor, kernels
 
-from ._arguments import reduced, widen
+from ._arguments import raised, reduced, widen
 
 __all__ = ["ctc_loss"]
 
@@ -73,6 +73,7 @@ def ctc_loss(
             "ctc_loss needs non-empty log_probs (time, [batch,] classes) and a blank among the classes, "
             f"but got shape {tuple(log_probs.shape)} and blank={blank}"
         )
+    log_probs = raised(log_probs)
     frames, device = widen(log_probs if log_probs.ndim == 3 else log_probs.unsqueeze(1)), log_probs.device
     steps, batch, _ = frames.shape
     durations = rl.tensor(_checked_lengths("input_lengths", input_lengths, batch, steps), device=device)

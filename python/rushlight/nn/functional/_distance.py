@@ -5,7 +5,7 @@ from collections.abc import Callable
 import rushlight as rl
 from rushlight._core import Tensor, kernels
 
-from ._arguments import check_floating, chosen_reduction, reduced, widen
+from ._arguments import check_floating, chosen_reduction, raised, reduced, widen
 
 __all__ = [
     "cosine_embedding_loss", "cosine_similarity", "hinge_embedding_loss", "margin_ranking_loss", "pairwise_distance",
@@ -62,7 +62,7 @@ def margin_ranking_loss(
 ) -> Tensor:
     """`max(0, margin - target * (input1 - input2))`, for targets of 1 or -1."""
     _check_same_rank("margin_ranking_loss", input1, input2, target)
-    loss = (-target * (input1 - input2) + float(margin)).clamp_min(0)
+    loss = (-target * (raised(input1) - input2) + float(margin)).clamp_min(0)
     return reduced(loss, chosen_reduction(reduction, size_average, reduce))
 
 
@@ -75,6 +75,7 @@ def hinge_embedding_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """The distance `input` where `target` is 1, and `max(0, margin - input)` where it is -1."""
+    input = raised(input)
     loss = input.masked_fill(target == -1, 0) + (margin - input).clamp_min(0).masked_fill(target == 1, 0)
     return reduced(loss, chosen_reduction(reduction, size_average, reduce))
 
@@ -94,6 +95,7 @@ def cosine_embedding_loss(
         raise RuntimeError(
             f"cosine_embedding_loss needs inputs ([batch,] features) and a target ([batch]), not {shapes}"
         )
+    input1 = raised(input1)
     x, y = widen(input1), widen(input2)
     cosine = (x * y).sum(-1) / (((x * x).sum(-1) + 1e-12) * ((y * y).sum(-1) + 1e-12)).sqrt()
     loss = rl.where(target == 1, 1 - cosine, rl.where(target == -1, (cosine - margin).clamp_min(0), 0))
@@ -136,9 +138,7 @@ def triplet_margin_loss(
 ) -> Tensor:
     """`triplet_margin_with_distance_loss` with the `p`-norm as its distance."""
     return triplet_margin_with_distance_loss(
-        anchor,
-        positive,
-        negative,
+        *map(raised, (anchor, positive, negative)),
         distance_function=lambda x1, x2: pairwise_distance(x1, x2, p, eps),
         margin=margin,
         swap=swap,

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import rushlight as rl
 from rushlight._core import Tensor, kernels
 
-from ._arguments import check_choice, check_floating, widen
+from ._arguments import check_choice, check_floating, raised, widen
 from ._taps import cubic_weights
 
 __all__ = ["affine_grid", "grid_sample"]
@@ -84,6 +84,7 @@ def grid_sample(
     check_choice("mode", mode, ("bilinear", "nearest", "bicubic"))
     check_choice("padding_mode", padding_mode, ("zeros", "border", "reflection"))
     check_floating("grid_sample", input)
+    input, grid = raised(input), raised(grid)
     aligned, rank = _aligned("grid_sample", align_corners), input.ndim - 2
     if (
         rank not in ((2,) if mode == "bicubic" else (2, 3))

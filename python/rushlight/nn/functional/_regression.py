@@ -6,7 +6,7 @@ import warnings
 import rushlight as rl
 from rushlight._core import Tensor, kernels
 
-from ._arguments import chosen_reduction, reduced, widen
+from ._arguments import chosen_reduction, raised, reduced, widen
 
 __all__ = ["gaussian_nll_loss", "huber_loss", "kl_div", "l1_loss", "mse_loss", "poisson_nll_loss", "smooth_l1_loss"]
 
@@ -32,7 +32,7 @@ def mse_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The squared error."""
-    loss = _weighted("mse_loss", kernels.squared_difference(input, target), input, target, weight)
+    loss = _weighted("mse_loss", kernels.squared_difference(raised(input), target), input, target, weight)
     return reduced(loss, chosen_reduction(reduction, size_average, reduce), weight)
 
 
@@ -45,7 +45,7 @@ def l1_loss(
     weight: Tensor | None = None,
 ) -> Tensor:
     """The absolute error."""
-    loss = _weighted("l1_loss", (input - target).abs(), input, target, weight)
+    loss = _weighted("l1_loss", (raised(input) - target).abs(), input, target, weight)
     return reduced(loss, chosen_reduction(reduction, size_average, reduce), weight)
 
 
@@ -60,6 +60,7 @@ def smooth_l1_loss(
     """The absolute error, rounded into a parabola where it is below `beta`."""
     if beta < 0:
         raise RuntimeError(f"smooth_l1_loss: beta must not be negative, but it is {beta}")
+    input = raised(input)
     loss = kernels.smooth_l1(input, target, beta) if beta else (input - target).abs()
     return reduced(_weighted("smooth_l1_loss", loss, input, target), chosen_reduction(reduction, size_average, reduce))
 
@@ -70,7 +71,7 @@ def huber_loss(
     """Half the squared error up to `delta`, continued as a straight line beyond it."""
     if delta <= 0:
         raise RuntimeError(f"huber_loss: delta must be positive, but it is {delta}")
-    loss = kernels.smooth_l1(input, target, delta) * delta
+    loss = kernels.smooth_l1(raised(input), target, delta) * delta
     return reduced(_weighted("huber_loss", loss, input, target, weight), reduction)
 
 
@@ -84,6 +85,7 @@ def kl_div(
 ) -> Tensor:
     """The Kullback-Leibler divergence of log-probabilities `input` from `target`, with reduction "batchmean"."""
     reduction = chosen_reduction(reduction, size_average, reduce)
+    input, target = raised(input), raised(target)
     loss = target.exp() * (target - input) if log_target else target.xlogy(target) - target * input
     if reduction == "batchmean":
         return loss.sum() / (len(input) if input.ndim else 1)
@@ -103,6 +105,7 @@ def poisson_nll_loss(
     reduction: str = "mean",
 ) -> Tensor:
     """The negative log-likelihood of counts `target`. `full` adds Stirling's estimate of `log(target!)`."""
+    input, target = raised(input), raised(target)
     loss = input.exp() - target * input if log_input else input - target * (input + eps).log()
     if full:
         stirling = target * target.log() - target + (2 * math.pi * target).log() / 2
