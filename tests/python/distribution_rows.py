@@ -117,6 +117,7 @@ ROWS = [
             (("cdf", "icdf"), lambda D, scale: [D.TanhTransform(cache_size=1), D.AffineTransform(0.5, -1 - scale)]),
             (("cdf", "icdf"), lambda D, scale: D.ComposeTransform([D.SoftplusTransform(), D.ExpTransform().inv])),
             ((), lambda D, scale: [D.AffineTransform(scale, 2.0, event_dim=1), D.SigmoidTransform()]),
+            (("cdf",), lambda D, scale: D.ComposeTransform([D.AffineTransform(scale[:2, None], 2.0)]).inv),
         ]
     ),
 ]

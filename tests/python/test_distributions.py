@@ -123,3 +123,15 @@ def test_a_distribution_can_be_pickled(row):
     assert rl.allclose(
         pickle.loads(pickle.dumps(distribution)).log_prob(draws), distribution.log_prob(draws), atol=1e-3
     )
+
+
+def test_entropy_pulls_on_a_category_of_no_probability():
+    probs = rl.tensor([0.0, 0.4, 0.6], requires_grad=True)
+    D.Categorical(probs).entropy().backward()
+    assert probs.grad.tolist() == pytest.approx([16.2694, 0.2433, -0.1622], abs=1e-3)
+
+
+def test_integer_logits_and_wider_values_are_converted():
+    assert D.Categorical(logits=rl.tensor([2, 2])).probs.tolist() == pytest.approx([0.5, 0.5])
+    origin = rl.zeros(2, dtype=rl.float64)
+    assert D.MultivariateNormal(rl.zeros(2), rl.eye(2)).log_prob(origin).item() == pytest.approx(-math.log(2 * math.pi))

@@ -4,6 +4,7 @@ import math
 
 import rushlight as rl
 from rushlight._core import Tensor
+from rushlight._ops.arguments import floating
 from rushlight._types import Size
 
 from . import constraints
@@ -23,7 +24,7 @@ class Categorical(Distribution):
         name, value = only_given(probs=probs, logits=logits)
         if value.ndim == 0:
             raise ValueError(f"Categorical: {name} needs a dimension of categories, but it is a scalar")
-        setattr(self, name, value / value.sum(-1, keepdim=True) if logits is None else value.log_softmax(-1))
+        setattr(self, name, value / value.sum(-1, keepdim=True) if logits is None else floating(value).log_softmax(-1))
         self._num_events = value.size(-1)
         super().__init__(value.shape[:-1], validate_args=validate_args)
 
@@ -68,7 +69,7 @@ class Categorical(Distribution):
         return self.logits.expand(*shape, -1).gather(-1, value.long().expand(shape).unsqueeze(-1)).squeeze(-1)
 
     def entropy(self) -> Tensor:
-        return -(self.probs * self.logits.masked_fill(self.probs == 0, 0)).sum(-1)
+        return -(self.probs * self.logits.masked_fill(self.logits.isneginf(), 0)).sum(-1)
 
     def enumerate_support(self, expand: bool = True) -> Tensor:
         return self._enumerated(rl.arange(self._num_events, device=self.probs.device), expand)

@@ -94,4 +94,6 @@ class MultivariateNormal(Distribution):
 
     def _squared_distance(self, value: Tensor) -> Tensor:
         """The square of the Mahalanobis distance from the mean."""
-        return ((value - self.loc).unsqueeze(-2) @ self._whitening().mT).square().sum((-2, -1))
+        offset, whitening = value - self.loc, self._whitening()
+        dtype = rl.result_type(offset, whitening)
+        return (offset.to(dtype).unsqueeze(-2) @ whitening.to(dtype).mT).square().sum((-2, -1))

@@ -60,6 +60,10 @@ class Transform:
         """The shape of the output for an input of `shape`."""
         return shape
 
+    def inverse_shape(self, shape: Sequence[int]) -> Sequence[int]:
+        """The shape of the inverse's output for an input of `shape`."""
+        return shape
+
     def __repr__(self) -> str:
         return f"{type(self).__name__}()"
 
@@ -97,6 +101,12 @@ class _Inverse(Transform):
 
     def log_abs_det_jacobian(self, x: Tensor, y: Tensor) -> Tensor:
         return -self._original.log_abs_det_jacobian(y, x)
+
+    def forward_shape(self, shape: Sequence[int]) -> Sequence[int]:
+        return self._original.inverse_shape(shape)
+
+    def inverse_shape(self, shape: Sequence[int]) -> Sequence[int]:
+        return self._original.forward_shape(shape)
 
 
 class ComposeTransform(Transform):
@@ -136,6 +146,11 @@ class ComposeTransform(Transform):
             shape = part.forward_shape(shape)
         return shape
 
+    def inverse_shape(self, shape: Sequence[int]) -> Sequence[int]:
+        for part in reversed(self.parts):
+            shape = part.inverse_shape(shape)
+        return shape
+
 
 class AffineTransform(Transform):
     """`y = loc + scale * x`."""
@@ -162,6 +177,8 @@ class AffineTransform(Transform):
 
     def forward_shape(self, shape: Sequence[int]) -> Sequence[int]:
         return rl.broadcast_shapes(shape, getattr(self.loc, "shape", ()), getattr(self.scale, "shape", ()))
+
+    inverse_shape = forward_shape
 
 
 class _Increasing(Transform):
