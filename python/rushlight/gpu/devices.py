@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import dataclasses
-import os
 from typing import Any
 
 import rushlight as rl
@@ -46,13 +45,13 @@ def adapters() -> list[DeviceProperties]:
 
 def require(device: Any = None) -> None:
     """Raise unless `device`, an index, a name or a device, means the GPU in use."""
-    if device is not None and not isinstance(device, int):
+    if device is not None:
         if rl.device(device).type != "cuda":
             raise ValueError(f"expected a GPU, not the device {device}")
-        device = rl.device(device).index
-    # Scripts for several ranks name each one's GPU by its local rank.
-    if device and str(device) != os.environ.get("LOCAL_RANK"):
-        raise RuntimeError(f"there is no GPU {device}: a process uses one GPU, and its index is 0")
+        try:
+            runtime.get_autocast(device)  # The core decides which indices exist. This asks it without opening the GPU.
+        except RuntimeError:
+            raise RuntimeError(f"there is no GPU {device}: a process uses one GPU, and its index is 0") from None
     if not runtime.gpu_adapters():
         raise RuntimeError("no GPU was found: run `python -m rushlight doctor` to see what to install")
 

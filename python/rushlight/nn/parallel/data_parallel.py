@@ -21,13 +21,6 @@ def _moved(value: Any, device: rl.device) -> Any:
     return value
 
 
-def _gpu(place: Any) -> rl.device:
-    device = rl.device("cuda", place) if isinstance(place, int) else rl.device(place)
-    if device.type != "cuda" or device.index:
-        raise ValueError(f"DataParallel: a process drives one GPU, number 0, but {place!r} was asked for")
-    return rl.device("cuda", 0)
-
-
 class DataParallel(Module):
     """Moves `module` and its inputs to the GPU, if one is available. The whole batch runs there."""
 
@@ -38,9 +31,9 @@ class DataParallel(Module):
         self.module, self.dim = module, dim
         self.device_ids: list[int] = []
         if rl.gpu.is_available():
-            for place in (*(device_ids or ()), output_device or 0):
-                self.src_device_obj = _gpu(place)
-            self.device_ids, self.output_device = [0], 0
+            for place in (*(device_ids or ()), output_device):
+                rl.gpu.devices.require(place)
+            self.device_ids, self.output_device, self.src_device_obj = [0], 0, rl.device("cuda", 0)
             module.to(self.src_device_obj)
 
     def forward(self, *inputs: Any, **kwargs: Any) -> Any:
