@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from rushlight._core import Tensor
 from rushlight.storage import bytes_of
 
-from ._groups import ProcessGroup, is_outsider, member, resolve
+from ._groups import ProcessGroup, is_outsider, member, resolve, root_of
 from ._messages import COLLECTIVE_TAG
 from ._work import Work, apart
 
@@ -133,7 +133,7 @@ def gather(
     """Fill `gather_list` on rank `dst`, 0 by default, with the `tensor` of each rank."""
     if is_outsider(group):
         return None
-    root = member("gather", group := resolve(group), 0 if dst is group_dst is None else dst, group_dst)
+    root = root_of("gather", group := resolve(group), dst, group_dst)
     return _exchange("gather", group, {root: tensor}, _at_root("gather", gather_list, group, root), async_op)
 
 
@@ -148,7 +148,7 @@ def scatter(
     """Fill each rank's `tensor` from its place in the `scatter_list` of rank `src`, 0 by default."""
     if is_outsider(group):
         return None
-    root = member("scatter", group := resolve(group), 0 if src is group_src is None else src, group_src)
+    root = root_of("scatter", group := resolve(group), src, group_src)
     return _exchange("scatter", group, _at_root("scatter", scatter_list, group, root), {root: tensor}, async_op)
 
 

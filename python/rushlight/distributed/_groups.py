@@ -129,6 +129,11 @@ def member(name: str, group: ProcessGroup, rank: int | None, group_rank: int | N
     return group.ranks.index(get_global_rank(group, group_rank))  # type: ignore[arg-type]
 
 
+def root_of(name: str, group: ProcessGroup, rank: int | None, group_rank: int | None) -> int:
+    """`member`, for the collectives whose root is the job's rank 0 unless another is named."""
+    return member(name, group, 0 if rank is group_rank is None else rank, group_rank)
+
+
 def _backend_name(backend: str) -> str:
     name = str(backend).lower()
     if any(part.rpartition(":")[2] not in (Backend.GLOO, Backend.MPI, Backend.NCCL) for part in name.split(",")):

@@ -11,7 +11,7 @@ import rushlight as rl
 from rushlight._core import Tensor
 
 from ._collectives import all_gather, all_gather_into_tensor, broadcast, gather
-from ._groups import ProcessGroup, is_outsider, member, resolve
+from ._groups import ProcessGroup, is_outsider, resolve, root_of
 
 __all__ = ["all_gather_object", "broadcast_object_list", "gather_object"]
 
@@ -69,7 +69,7 @@ def broadcast_object_list(
     """Give every rank's `object_list` the contents that it has on rank `src`, 0 by default. `device` tunes NCCL."""
     if is_outsider(group):
         return
-    root = member("broadcast_object_list", group := resolve(group), 0 if src is group_src is None else src, group_src)
+    root = root_of("broadcast_object_list", group := resolve(group), src, group_src)
     data = _pickled(object_list if root == group.rank() else None)
     size = _sizes(data, group)[root]
     broadcast(data := data if root == group.rank() else _room(size), group=group, group_src=root)
