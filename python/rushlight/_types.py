@@ -31,6 +31,11 @@ class Size(tuple[int, ...]):
     def __mul__(self, count: Any) -> Size:
         return Size(tuple.__mul__(self, count))
 
+    __rmul__ = __mul__
+
+    def __radd__(self, other: Any) -> Size:
+        return Size((*other, *self)) if isinstance(other, tuple) else NotImplemented
+
     def __repr__(self) -> str:
         return f"torch.Size({list(self)})"
 

@@ -32,6 +32,7 @@ def functional_call(
     """`module(*args, **kwargs)` with the named tensors in the place of its own. Gradients flow to those tensors.
 
     With `tie_weights`, a tensor is replaced under all of its names. With `strict`, the names must match exactly.
+    What the module assigns to one of those names goes into the dict, if a single one is given.
     """
     given = _merged(parameter_and_buffer_dicts)
     own = dict([*module.named_parameters(remove_duplicate=False), *module.named_buffers(remove_duplicate=False)])
@@ -51,9 +52,11 @@ def functional_call(
             owner = module.get_submodule(path)
             if leaf in vars(owner):
                 table = vars(owner)[kind] if (kind := owner._kind_of(leaf)) else vars(owner)
-                originals.append((table, leaf, table[leaf]))
+                originals.append((name, table, leaf, table[leaf]))
                 table[leaf] = tensor
         return module(*(() if args is None else args if isinstance(args, tuple) else (args,)), **(kwargs or {}))
     finally:
-        for table, leaf, tensor in reversed(originals):
+        for name, table, leaf, tensor in reversed(originals):
+            if isinstance(parameter_and_buffer_dicts, dict) and name in parameter_and_buffer_dicts:
+                parameter_and_buffer_dicts[name] = table.get(leaf)
             table[leaf] = tensor

@@ -6,8 +6,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlparse
 
+from rushlight import serialization
 from rushlight._download import download
-from rushlight.serialization import load
 
 __all__ = ["download_url_to_file", "get_dir", "load_state_dict_from_url", "set_dir"]
 
@@ -55,4 +55,4 @@ def load_state_dict_from_url(
         except OSError as error:
             error.add_note(f"Could not fetch {url}. You can put the file at {path} yourself.")
             raise
-    return load(path, map_location=map_location, weights_only=weights_only)
+    return serialization.load(path, map_location=map_location, weights_only=weights_only)

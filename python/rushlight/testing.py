@@ -39,7 +39,9 @@ def _leaves(actual: Any, expected: Any, path: str = "") -> Iterator[tuple[Any, A
 def _as_tensors(actual: Any, expected: Any, allow_subclasses: bool) -> tuple[Tensor, Tensor]:
     pair = (actual, expected)
     if all(isinstance(value, (int, float, np.number, np.bool_)) for value in pair):
-        return rl.from_numpy(np.array(actual)), rl.from_numpy(np.array(expected))
+        # As Python's numbers, so that NumPy's widths do not count as different dtypes.
+        actual, expected = (np.array(np.array(value).item()) for value in pair)
+        return rl.from_numpy(actual), rl.from_numpy(expected)
     related = isinstance(actual, type(expected)) or isinstance(expected, type(actual))
     if related and (allow_subclasses or type(actual) is type(expected)):
         if isinstance(actual, Tensor):

@@ -58,6 +58,17 @@ def meta_learning(lib, model, x):
 
 
 @recipe
+def a_stateless_call_hands_back_assigned_buffers(lib, model, x):
+    def count(module, inputs):
+        module.calls = module.calls + 1
+
+    model.register_buffer("calls", lib.tensor(0))
+    model.register_forward_pre_hook(count)
+    lib.func.functional_call(model, state := {"calls": lib.tensor(5)}, x)
+    return state, model.calls
+
+
+@recipe
 def lazy_layers_learn_their_sizes(lib, model, x):
     nn = lib.nn
     lazy = nn.Sequential(nn.LazyLinear(4), nn.LazyBatchNorm1d(), nn.LazyLinear(4)).to(x.device)
@@ -90,6 +101,8 @@ def lists_of_tensors(lib, model, x):
     lib._foreach_add_(firsts, seconds, alpha=0.5)
     lib._foreach_lerp_(firsts, seconds, 0.1)
     lib._foreach_addcmul_(firsts, seconds, seconds, [0.3, 0.4])
+    lib._foreach_addcdiv_(firsts, seconds, seconds, lib.tensor([0.3, 0.4]))
+    lib._foreach_sub_(firsts, other=seconds)
     lib._foreach_maximum_(firsts, 0.1)
     return firsts, lib._foreach_norm(firsts, ord=1), lib._foreach_pow(0.9, seconds), lib._foreach_sqrt(firsts)
 

@@ -116,6 +116,7 @@ def mark(name, result):
         (RuntimeError, lambda x: functional.jacobian(lambda a, b: a * 2, (x, x), strict=True)),
         (TypeError, lambda x: functional.jacobian(rl.sin, [x])),
         (ValueError, lambda x: gradcheck(rl.sin, x.detach())),
+        (TypeError, lambda x: rl.enable_grad(False)),
     ],
 )
 def test_misuse(error, misuse):

@@ -1,10 +1,9 @@
-import subprocess
-import sys
 import textwrap
 
 import pytest
 
 from rushlight.version import Version
+from support import run_python
 
 
 @pytest.fixture
@@ -12,8 +11,7 @@ def python(tmp_path):
     def run(*arguments, status=0, **files):
         for name, text in files.items():
             (tmp_path / f"{name}.py").write_text(textwrap.dedent(text))
-        done = subprocess.run([sys.executable, *arguments], cwd=tmp_path, capture_output=True, text=True, timeout=120)
-        assert done.returncode == status, done.stderr
+        done = run_python(*arguments, status=status, cwd=tmp_path)
         return done.stdout + done.stderr
 
     return run
@@ -46,7 +44,7 @@ def test_every_way_to_import_gives_the_same_objects(python):
         assert callable(torch.autograd.gradcheck) and torch.save is rushlight.save
         assert importlib.metadata.version("torch") == torch.__version__ != rushlight.__version__
         assert importlib.util.find_spec("torch") and not importlib.util.find_spec("torch.onnx")
-        for statement in "torch.sparse", "torch.nn.Nothing", "F.nothing", "torch.cuda.graph", "torchvision.ops.nms":
+        for statement in "torch.sparse", "F.nothing", "torch.cuda.graph", "torchvision.ops.nms", "torch.hub.load":
             with pytest.raises(AttributeError, match="compatibility.md"):
                 exec(statement)
         for statement in "import torch.onnx", "import torch.jit.mobile", "import torchvision.tv_tensors":

@@ -2,13 +2,12 @@
 
 import os
 import signal
-import subprocess
 import sys
 import textwrap
 
 import pytest
 
-import rushlight as rl
+from support import run_python
 
 posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 
@@ -35,10 +34,9 @@ def trainer(width, rows):
 
 
 def run(program, device="cpu", status=0):
-    command = [sys.executable, "-c", PRELUDE + textwrap.dedent(program), device]
     environment = os.environ | {"OMP_NUM_THREADS": "2"}
-    done = subprocess.run(command, env=environment, capture_output=True, text=True, timeout=180)
-    assert done.returncode == status and "panicked" not in done.stderr, done.stderr
+    done = run_python("-c", PRELUDE + textwrap.dedent(program), device, status=status, env=environment)
+    assert "panicked" not in done.stderr, done.stderr
     return done.stdout
 
 
@@ -224,17 +222,6 @@ def test_sharing_memory_takes_none_from_a_thread_that_is_using_it():
             assert (peaks[0] == 1).all()
     """
     run(program)
-
-
-def test_set_shares_memory():
-    x, source = rl.zeros(1), rl.arange(6.0)
-    assert x.set_(source) is x and x.data_ptr() == source.data_ptr()
-    assert x.set_(source.untyped_storage(), 1, (2, 2)).tolist() == [[1, 2], [3, 4]]
-    assert x.set_(source.untyped_storage(), 1, (2,), (3,)).tolist() == [1, 4]
-    assert x.set_().shape == (0,)
-    for arguments in (source.long(),), (source, 4, (3,)), (source.clone().requires_grad_(),):
-        with pytest.raises(RuntimeError):
-            x.set_(*arguments)
 
 
 @posix

@@ -123,6 +123,17 @@ def test_buffers():
     assert rl.asarray(buffer, dtype=rl.uint8, copy=False).data_ptr() == np.frombuffer(buffer, np.uint8).ctypes.data
 
 
+def test_set_shares_memory():
+    x, source = rl.zeros(1), rl.arange(6.0)
+    assert x.set_(source) is x and x.data_ptr() == source.data_ptr()
+    assert x.set_(source.untyped_storage(), 1, (2, 2)).tolist() == [[1, 2], [3, 4]]
+    assert x.set_(source.untyped_storage(), 1, (2,), (3,)).tolist() == [1, 4]
+    assert x.set_().shape == (0,)
+    for arguments in (source.long(),), (source, 4, (3,)), (source.clone().requires_grad_(),):
+        with pytest.raises(RuntimeError):
+            x.set_(*arguments)
+
+
 def test_constructors_inherit_dtype_and_device(device):
     x = rl.ones(1, dtype=rl.int16, device=device)
     made = [x.new_empty(2), x.new_zeros((2,)), x.new_ones(size=[2]), x.new_full((2,), 3), x.new_tensor([1, 2])]
@@ -240,3 +251,15 @@ def test_assert_close(device, actual, expected, options, outcome):
     else:
         with pytest.raises(AssertionError, match=outcome):
             assert_close(*pair, **options)
+
+
+def test_numbers_are_close_whatever_their_width():
+    assert_close(np.float32(0.5), 0.5)
+    with pytest.raises(AssertionError, match="not close"):
+        assert_close(np.int8(1), 2)
+
+
+def test_a_size_stays_one_on_either_side_of_an_operator():
+    size, ones = rl.ones(2, 3).shape, (1, 1)
+    assert [each.numel() for each in (size + ones, ones + size, size * 2, 2 * size, size[1:])] == [6, 6, 36, 36, 3]
+    assert ones + size == (1, 1, 2, 3)

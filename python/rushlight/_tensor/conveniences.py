@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import rushlight as rl
-from rushlight import _core, _types
+from rushlight import _types
 from rushlight._core import Tensor
 from rushlight._tensor.attach import attribute, method
 
@@ -154,22 +154,3 @@ def new_full(self: Tensor, size: Sequence[int], fill_value: Any, **options: Any)
 def new_tensor(self: Tensor, data: Any, **options: Any) -> Tensor:
     """`tensor`, by default with this tensor's dtype and device."""
     return rl.tensor(data, **_like(self, options))
-
-
-# `with device("gpu"):` sets the default device for a while.
-_outer_devices: list[_core.device] = []
-
-
-def _enter_device(self: _core.device) -> _core.device:
-    outer = rl.get_default_device()
-    rl.set_default_device(self)
-    _outer_devices.append(outer)
-    return self
-
-
-def _exit_device(self: _core.device, *error: object) -> None:
-    rl.set_default_device(_outer_devices.pop())
-
-
-for _name, _function in {"__enter__": _enter_device, "__exit__": _exit_device}.items():
-    setattr(_core.device, _name, _function)

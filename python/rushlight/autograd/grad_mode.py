@@ -25,7 +25,11 @@ class _GradMode(Mode):
     def __new__(cls, mode: _F) -> _F: ...  # type: ignore[misc]
     def __new__(cls, mode: Any = None) -> Any:
         # A function in place of the argument means a decorator without parentheses.
-        return cls()(mode) if callable(mode) else object.__new__(cls)
+        if callable(mode):
+            return cls()(mode)
+        if mode is not None and hasattr(cls, "enabled"):
+            raise TypeError(f"{cls.__name__} takes no setting, but got {mode!r}: use set_grad_enabled")
+        return object.__new__(cls)
 
     def __enter__(self) -> None:
         self.prev = is_grad_enabled()
