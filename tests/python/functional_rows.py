@@ -125,6 +125,8 @@ POOLS = [
     f("max_pool2d", IMAGE, 2, padding=2, dilation=3).raises(RuntimeError),
     f("max_pool2d", real(2, 0, 4, 4), 2).raises(RuntimeError),
     f("avg_pool2d", IMAGE, 2, divisor_override=0).raises(RuntimeError),
+    f("avg_pool2d", IMAGE, 2, divisor_override=1.5).raises(TypeError),
+    f("adaptive_avg_pool1d", real(2, 23), 0.25).raises(TypeError),
     f("adaptive_avg_pool2d", real(3, 3), (2, 2)).raises(ValueError),
     f("adaptive_max_pool2d", IMAGE, (2, -1)).raises(RuntimeError),
     f("max_unpool1d", real(1, 2), given([[1, 2]]), 2, output_size=[9]).raises(ValueError),
@@ -280,7 +282,7 @@ LOSSES = [
     f("mse_loss", *PAIR, size_average=False),
     f("l1_loss", *PAIR, reduce=False),
     f("smooth_l1_loss", *PAIR, beta=0),
-    f("huber_loss", *PAIR, delta=0.6),
+    *(f("huber_loss", *PAIR, delta=delta) for delta in [0.6, 1.2, float("inf")]),
     f("kl_div", *PAIR, reduction="batchmean", log_target=True),
     f("poisson_nll_loss", positive(4, 3), positive(4, 3), log_input=False, full=True),
     f("gaussian_nll_loss", *PAIR, 0.7, full=True),
@@ -318,7 +320,8 @@ LOSSES = [
     f("binary_cross_entropy", unit(4, 1), unit(4)).raises(ValueError),
     f("binary_cross_entropy_with_logits", real(4, 1), unit(4)).raises(ValueError),
     f("gaussian_nll_loss", *PAIR, real(4, 3)).raises(ValueError),
-    f("huber_loss", *PAIR, delta=0).raises(RuntimeError),
+    *(f("huber_loss", *PAIR, delta=delta).raises(RuntimeError) for delta in [0, float("nan")]),
+    f("cosine_similarity", *PAIR, eps=-1.0).raises(RuntimeError),
     f("ctc_loss", real(6, 1, 4), given([[1]]), (7,), (1,)).raises(RuntimeError),
 ]
 

@@ -135,3 +135,14 @@ def test_integer_logits_and_wider_values_are_converted():
     assert D.Categorical(logits=rl.tensor([2, 2])).probs.tolist() == pytest.approx([0.5, 0.5])
     origin = rl.zeros(2, dtype=rl.float64)
     assert D.MultivariateNormal(rl.zeros(2), rl.eye(2)).log_prob(origin).item() == pytest.approx(-math.log(2 * math.pi))
+
+
+def test_impossible_shapes_are_refused():
+    with pytest.raises(AssertionError, match="count of dimensions"):
+        D.constraints.independent(D.constraints.real, -1)
+    with pytest.raises(ValueError, match="too few dimensions"):
+        D.constraints.real_vector.check(rl.tensor(1.0))
+
+
+def test_expand_keeps_a_size_given_as_minus_one():
+    assert D.Gumbel(rl.zeros(3), 1.0).expand((2, -1)).batch_shape == (2, 3)

@@ -61,7 +61,8 @@ class Categorical(Distribution):
 
     def sample(self, sample_shape: Shape = ()) -> Tensor:
         rows = self.probs.detach().reshape(-1, self._num_events)
-        return rl.multinomial(rows, math.prod(sample_shape), True).T.reshape(self._extended_shape(sample_shape))
+        shape = self._extended_shape(sample_shape)
+        return rl.multinomial(rows, math.prod(sample_shape), True).T.reshape(shape)
 
     def log_prob(self, value: Tensor) -> Tensor:
         self._validate_sample(value)

@@ -112,6 +112,7 @@ class Distribution:
 
     def expand(self, batch_shape: Shape, _instance: Self | None = None) -> Self:
         """This distribution over a larger batch, sharing its parameters' memory."""
+        batch_shape = rl.empty(()).expand(self.batch_shape).expand(batch_shape).shape  # Fills in any -1.
         new = copy.copy(self) if _instance is None else _instance
         vars(new).update(vars(self) | vars(new), _batch_shape=Size(batch_shape))
         for name, value in vars(self).items():

@@ -29,6 +29,8 @@ def pdist(input: Tensor, p: float = 2.0) -> Tensor:
 
 def cosine_similarity(x1: Tensor, x2: Tensor, dim: int = 1, eps: float = 1e-8) -> Tensor:
     """The cosine of the angle between vectors along `dim`, whose norms count as at least `eps`."""
+    if eps < 0:
+        raise RuntimeError(f"cosine_similarity: eps must not be negative, but it is {eps}")
     dtype = rl.result_type(x1, x2)
     x1, x2 = x1.to(dtype), x2.to(dtype)
     check_floating("cosine_similarity", x1)

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import operator
 from collections.abc import Sequence
 from typing import Any, TypeAlias
 
@@ -153,7 +154,7 @@ def _avg_pool(
         means = _avg_pool(rank, input, kernel, steps, margins, True, False, divisor_override)
         return _without_first(means, spare) if any(spare) else means
     margins = per_axis("padding", padding, rank)
-    divisor: Any = math.prod(kernel) if divisor_override is None else divisor_override
+    divisor: Any = math.prod(kernel) if divisor_override is None else operator.index(divisor_override)
     if divisor == 0:
         raise RuntimeError(f"avg_pool: neither kernel_size {kernel} nor divisor_override ({divisor_override}) may be 0")
     is_uneven = divisor_override is None and (ceil_mode or (any(margins) and not count_include_pad))
@@ -206,7 +207,7 @@ def _adaptive_size(name: str, input: Tensor, output_size: OutputSize, rank: int)
             f"{name}{rank}d cannot pool {tuple(spatial)} to {output_size}: "
             f"it needs a non-empty input and {rank} sizes that are not negative"
         )
-    return tuple(old if new is None else int(new) for old, new in zip(spatial, asked, strict=True))
+    return tuple(old if new is None else operator.index(new) for old, new in zip(spatial, asked, strict=True))
 
 
 def _even_kernel(spatial: Axes, size: Axes) -> Axes | None:

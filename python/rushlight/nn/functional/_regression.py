@@ -6,7 +6,7 @@ import warnings
 import rushlight as rl
 from rushlight._core import Tensor, kernels
 
-from ._arguments import chosen_reduction, raised, reduced, widen
+from ._arguments import check_floating, chosen_reduction, raised, reduced, widen
 
 __all__ = ["gaussian_nll_loss", "huber_loss", "kl_div", "l1_loss", "mse_loss", "poisson_nll_loss", "smooth_l1_loss"]
 
@@ -69,9 +69,16 @@ def huber_loss(
     input: Tensor, target: Tensor, reduction: str = "mean", delta: float = 1.0, weight: Tensor | None = None
 ) -> Tensor:
     """Half the squared error up to `delta`, continued as a straight line beyond it."""
-    if delta <= 0:
+    if not delta > 0:
         raise RuntimeError(f"huber_loss: delta must be positive, but it is {delta}")
-    loss = kernels.smooth_l1(raised(input), target, delta) * delta
+    if delta <= 1:
+        loss = kernels.smooth_l1(raised(input), target, delta) * delta
+    else:
+        # The form above divides by delta first, which a large one would round to zero.
+        error = widen(input) - target
+        check_floating("huber_loss", error)
+        slope = error.clamp(-delta, delta)
+        loss = (slope * (error - slope / 2)).to(rl.result_type(raised(input), target))
     return reduced(_weighted("huber_loss", loss, input, target, weight), reduction)
 
 
