@@ -52,6 +52,8 @@ class Muon(Rule):
     ) -> None:
         if adjust_lr_fn not in (None, *_LR_FACTORS):
             raise ValueError(f"Muon: adjust_lr_fn must be None or one of {list(_LR_FACTORS)}, found {adjust_lr_fn!r}")
+        if not 0 <= ns_steps < 100:
+            raise ValueError(f"Muon: ns_steps must be from 0 to 99, found {ns_steps}")
         self._configure(locals())
 
     def add_param_group(self, param_group: Group) -> None:

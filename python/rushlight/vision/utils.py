@@ -34,6 +34,8 @@ def make_grid(
     images = (tensor if isinstance(tensor, Tensor) else rl.stack(tensor)).detach()
     if not 2 <= images.ndim <= 4 or not images.numel() or nrow < 1:
         raise ValueError(f"make_grid: needs (N, C, H, W) images and nrow > 0, found {tuple(images.shape)} and {nrow}")
+    if padding < 0:
+        raise RuntimeError(f"make_grid: padding must be 0 or more, found {padding}")
     images = images[(None,) * (4 - images.ndim)]
     if images.size(1) == 1:
         images = images.repeat(1, 3, 1, 1)

@@ -13,8 +13,8 @@ from rushlight._core import Tensor, kernels
 from rushlight.nn import functional as F
 from rushlight.nn import init
 from rushlight.nn.modules.module import Module
-from rushlight.nn.modules.utils import _add_parameter, _changed
-from rushlight.nn.utils.rnn import PackedSequence
+from rushlight.nn.modules.utils import _add_parameter, _changed, _depth
+from rushlight.nn.utils.rnn import PackedSequence, _require_flags
 
 # The hidden state, and for an LSTM the cell state too.
 State = tuple[Tensor, ...]
@@ -109,6 +109,7 @@ class RNNBase(_Recurrent):
     ) -> None:
         super().__init__()
         name = type(self).__name__
+        _require_flags(name, bias=bias, batch_first=batch_first)
         if mode not in _MODES:
             raise ValueError(f"{name}: mode must be one of {list(_MODES)}, found {mode!r}")
         if isinstance(dropout, bool) or not isinstance(dropout, numbers.Real) or not 0 <= dropout <= 1:
@@ -128,7 +129,7 @@ class RNNBase(_Recurrent):
         self._all_weights: list[list[str]] = []
         gates, width = _MODES[mode][0] * hidden_size, proj_size or hidden_size
         directions = ("", "_reverse") if bidirectional else ("",)
-        for layer in range(num_layers):
+        for layer in _depth(num_layers):
             shapes: dict[str, tuple[int, ...]] = {
                 "weight_ih": (gates, width * len(directions) if layer else input_size),
                 "weight_hh": (gates, width),

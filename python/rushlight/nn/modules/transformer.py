@@ -17,13 +17,14 @@ from rushlight.nn.modules.dropout import Dropout
 from rushlight.nn.modules.linear import Linear
 from rushlight.nn.modules.module import Module
 from rushlight.nn.modules.normalization import LayerNorm
+from rushlight.nn.modules.utils import _depth
 
 Activation = str | Callable[[Tensor], Tensor]
 Mask = Tensor | None
 
 
 def _get_clones(module: Module, N: int) -> ModuleList:
-    return ModuleList(copy.deepcopy(module) for _ in range(N))
+    return ModuleList(copy.deepcopy(module) for _ in _depth(N))
 
 
 def _get_activation_fn(activation: str) -> Callable[[Tensor], Tensor]:

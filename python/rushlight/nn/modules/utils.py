@@ -12,6 +12,7 @@ from rushlight.nn.parameter import Parameter
 
 Sizes = int | tuple[int, ...]
 _Layer = TypeVar("_Layer", bound=type[Module])
+_MOST_LAYERS = 100_000
 
 
 @dataclass_transform(eq_default=False)
@@ -67,6 +68,13 @@ def _layer(shown: str | None = None, *, keyword_only: bool = False) -> Callable[
 def _add_parameter(module: Module, name: str, shape: Any, device: Any, dtype: Any, wanted: bool = True) -> None:
     """Register an uninitialised parameter, or None if it is not `wanted`."""
     module.register_parameter(name, Parameter(rl.empty(shape, device=device, dtype=dtype)) if wanted else None)
+
+
+def _depth(count: int) -> range:
+    """`range(count)` for a stack of layers. A mistaken count would otherwise fill the memory, a layer at a time."""
+    if not 0 <= count <= _MOST_LAYERS:
+        raise ValueError(f"a stack holds from 0 to {_MOST_LAYERS} layers, but {count} were asked for")
+    return range(count)
 
 
 def consume_prefix_in_state_dict_if_present(state_dict: dict[str, Any], prefix: str) -> None:

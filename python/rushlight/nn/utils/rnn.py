@@ -67,6 +67,13 @@ def invert_permutation(permutation: Tensor | None) -> Tensor | None:
     return None if permutation is None else permutation.argsort()
 
 
+def _require_flags(name: str, **flags: object) -> None:
+    """A number here is one that was meant for a later parameter, such as `padding_value` or `dropout`."""
+    for key, flag in flags.items():
+        if not isinstance(flag, bool):
+            raise TypeError(f"{name}: {key} must be True or False, found {flag!r}: check the order of the arguments")
+
+
 def _occupied(present: Tensor, device: rl.device) -> Tensor:
     """The flat positions of the true cells of a grid of times by sequences."""
     return present.flatten().nonzero().flatten().to(device)
@@ -76,6 +83,7 @@ def pack_padded_sequence(
     input: Tensor, lengths: Tensor | Sequence[int], batch_first: bool = False, enforce_sorted: bool = True
 ) -> PackedSequence:
     """Drop the padding of a batch. Unless `enforce_sorted` is off, the longest sequences must come first."""
+    _require_flags("pack_padded_sequence", batch_first=batch_first)
     counts = rl.as_tensor(lengths, dtype=rl.int64, device="cpu")
     if batch_first:
         input = input.transpose(0, 1)
@@ -99,6 +107,7 @@ def pad_packed_sequence(
     sequence: PackedSequence, batch_first: bool = False, padding_value: float = 0.0, total_length: int | None = None
 ) -> tuple[Tensor, Tensor]:
     """Undo `pack_padded_sequence`. Returns the padded batch and the lengths."""
+    _require_flags("pad_packed_sequence", batch_first=batch_first)
     data, sizes, _, order = sequence
     length, batch = len(sizes) if total_length is None else total_length, int(sizes[0])
     if length < len(sizes):
@@ -116,6 +125,7 @@ def pad_sequence(
     sequences: Iterable[Tensor], batch_first: bool = False, padding_value: float = 0.0, padding_side: str = "right"
 ) -> Tensor:
     """Stack sequences, padding each to the length of the longest."""
+    _require_flags("pad_sequence", batch_first=batch_first)
     sequences = list(sequences)
     if not sequences:
         raise RuntimeError("pad_sequence: the list of sequences is empty")

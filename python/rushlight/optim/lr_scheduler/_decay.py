@@ -18,6 +18,11 @@ from rushlight.optim.lr_scheduler._base import (
 from rushlight.optim.optimizer import Optimizer, State
 
 
+def _progress(epoch: Any, total: int) -> float:
+    """The share of `total` epochs that has passed. A schedule with no epochs stays at its start."""
+    return min(epoch, total) / total if total > 0 else 0.0
+
+
 class StepLR(_Compounding):
     """Multiplies the rate by `gamma` every `step_size` epochs."""
 
@@ -93,7 +98,7 @@ class LinearLR(_Compounding):
         super().__init__(optimizer, last_epoch)
 
     def _factor(self, epoch: Any) -> float:
-        progress = min(epoch, self.total_iters) / (self.total_iters or 1)
+        progress = _progress(epoch, self.total_iters)
         return self.start_factor * (1 - progress) + self.end_factor * progress
 
 
@@ -105,7 +110,7 @@ class PolynomialLR(_Compounding):
         super().__init__(optimizer, last_epoch)
 
     def _factor(self, epoch: Any) -> float:
-        return (1 - min(epoch, self.total_iters) / (self.total_iters or 1)) ** self.power
+        return (1 - _progress(epoch, self.total_iters)) ** self.power
 
 
 class CosineAnnealingLR(_Compounding):

@@ -21,6 +21,8 @@ T_co = TypeVar("T_co", covariant=True)
 
 # The batch sampler is built from these, so a later change would be ignored.
 _FIXED = frozenset({"dataset", "batch_size", "sampler", "batch_sampler", "drop_last", "persistent_workers"})
+# Of workers, and of batches that each holds ready. A mistaken number must not use up the machine's processes or files.
+_MOST = 4096
 
 
 class DataLoader(Generic[T_co]):
@@ -50,9 +52,12 @@ class DataLoader(Generic[T_co]):
         streaming, ordered = isinstance(dataset, IterableDataset), bool(shuffle) or sampler is not None
         for_workers = prefetch_factor is not None or persistent_workers or multiprocessing_context is not None
         for wrong, reason in (
-            (num_workers < 0, f"num_workers must be 0 or more, found {num_workers}"),
+            (not 0 <= num_workers <= _MOST, f"num_workers must be from 0 to {_MOST}, found {num_workers}"),
             (timeout < 0, f"timeout must be 0 (no limit) or more, found {timeout}"),
-            (prefetch_factor is not None and prefetch_factor < 1, "prefetch_factor must be 1 or more"),
+            (
+                prefetch_factor is not None and not 1 <= prefetch_factor <= _MOST,
+                f"prefetch_factor must be from 1 to {_MOST}, found {prefetch_factor}",
+            ),
             (
                 for_workers and not num_workers,
                 "prefetch_factor, persistent_workers and multiprocessing_context need num_workers > 0",

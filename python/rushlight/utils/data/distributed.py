@@ -1,6 +1,5 @@
 """The sampler that gives each rank its own share of a dataset."""
 
-import itertools
 from collections.abc import Iterator, Sized
 
 import rushlight as rl
@@ -39,7 +38,7 @@ class DistributedSampler(Sampler[int]):
     def __iter__(self) -> Iterator[int]:
         size, generator = len(self.dataset), rl.Generator().manual_seed(self.seed + self.epoch)
         order = rl.randperm(size, generator=generator, device="cpu").tolist() if self.shuffle else range(size)
-        return itertools.islice(itertools.cycle(order), self.rank, self.total_size, self.num_replicas)
+        return (order[place % size] for place in range(self.rank, self.total_size, self.num_replicas))
 
     def __len__(self) -> int:
         return self.num_samples

@@ -8,6 +8,7 @@ from typing import Any
 
 from rushlight import nn
 from rushlight._core import Tensor
+from rushlight.nn.modules.utils import _depth
 
 from ._weights import architecture
 
@@ -127,7 +128,7 @@ class ResNet(nn.Module):
                 shortcut = nn.Sequential(conv1x1(inputs, outputs, stride), norm(outputs))
             first = block(inputs, planes, stride, shortcut, *shared, dilation, norm)
             inputs, dilation = outputs, dilation * (2 if dilate else 1)
-            rest = (block(inputs, planes, 1, None, *shared, dilation, norm) for _ in range(count - 1))
+            rest = (block(inputs, planes, 1, None, *shared, dilation, norm) for _ in _depth(count)[1:])
             self.add_module(f"layer{stage + 1}", nn.Sequential(first, *rest))
         self.avgpool, self.fc = nn.AdaptiveAvgPool2d((1, 1)), nn.Linear(inputs, num_classes)
         for layer in self.modules():

@@ -132,6 +132,8 @@ def pad(img: Picture, padding: Extent, fill: Fill = 0, padding_mode: str = "cons
 def crop(img: Picture, top: int, left: int, height: int, width: int) -> Picture:
     """The given box, with zeros where it lies outside the image."""
     _, rows, columns = get_dimensions(img)
+    if height < 0 or width < 0:
+        raise ValueError(f"crop: the height and width must be 0 or more, found {height} and {width}")
     if isinstance(img, Image.Image):
         return img.crop((left, top, left + width, top + height))
     border = [max(overhang, 0) for overhang in (-left, left + width - columns, -top, top + height - rows)]
@@ -237,7 +239,8 @@ def _warp(
         if fill is None:
             return result
         inside = F.grid_sample(rl.ones_like(batch[:, :1]), grid, mode, align_corners=False)
-        return result * inside + rl.tensor(fill, **like).view(-1, 1, 1) * (1 - inside)
+        blended = result * inside + rl.tensor(fill, **like).view(-1, 1, 1) * (1 - inside)
+        return rl.where(inside > 1 - 1e-6, result, blended)  # a fill of NaN or infinity must stay outside
 
     return as_float_batch(img, sample)
 
