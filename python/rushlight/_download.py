@@ -12,7 +12,7 @@ _TIMEOUT_SECONDS = 60
 
 def digest(path: Any, algorithm: str) -> str:
     """The file's digest in hexadecimal."""
-    with open(path, "rb") as file:
+    with Path(path).open("rb") as file:
         return hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False)).hexdigest()
 
 

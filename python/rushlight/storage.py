@@ -51,7 +51,7 @@ class UntypedStorage:
         """The first `nbytes` of a file, mapped into memory. Writes reach the file only if `shared`."""
         if nbytes == 0:
             return UntypedStorage()
-        with open(filename, "a+b" if shared else "rb") as file:
+        with open(os.fspath(filename), "a+b" if shared else "rb") as file:
             found = os.fstat(file.fileno()).st_size
             if found < nbytes:
                 if not shared:

@@ -162,27 +162,37 @@ def settings_kept():
             rl.set_num_threads(threads)
 
 
-def main(device, rounds, seed="0"):
+def attempt(calls):
+    """Makes each `(text, call, ordinary errors)`, and gives the exit status."""
     cap_memory(MEMORY_CAP)
     warnings.simplefilter("ignore")
-    rng, failures = random.Random(int(seed)), 0
-    operators, layers = ([row for row in table.ROWS if row.error is None] for table in (operator_rows, functional_rows))
-    others = [*layers, *rows_outside(operators + layers)]
-    calls = [(row, ORDINARY) for row in operators] + [(row, ORDINARY + UNCHECKED) for row in others]
-    for row, ordinary in rng.sample(calls * math.ceil(float(rounds)), int(len(calls) * float(rounds))):
-        name, changes = draw(rng, row)
-        print(name, changes, flush=True)
+    failures = 0
+    for text, call, ordinary in calls:
+        print(text, flush=True)
         if sys.platform != "win32":
             signal.alarm(SECONDS_FOR_A_CALL)  # ends the process even inside native code
         try:
             with settings_kept():
-                run(row, name, changes, device)
+                call()
         except BaseException as error:
             # The bindings turn a panic into a RuntimeError with these words.
             if not isinstance(error, ordinary) or isinstance(error, RecursionError) or "internal error" in str(error):
                 failures += 1
-                print(name, changes, repr(error), file=sys.stderr)
+                print(text, repr(error), file=sys.stderr)
     return int(failures > 0)
+
+
+def spoiled_calls(device, rounds, rng):
+    operators, layers = ([row for row in table.ROWS if row.error is None] for table in (operator_rows, functional_rows))
+    others = [*layers, *rows_outside(operators + layers)]
+    calls = [(row, ORDINARY) for row in operators] + [(row, ORDINARY + UNCHECKED) for row in others]
+    for row, ordinary in rng.sample(calls * math.ceil(rounds), int(len(calls) * rounds)):
+        name, changes = draw(rng, row)
+        yield f"{name} {changes}", functools.partial(run, row, name, changes, device), ordinary
+
+
+def main(device, rounds, seed="0"):
+    return attempt(spoiled_calls(device, float(rounds), random.Random(int(seed))))
 
 
 if __name__ == "__main__":

@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 
 import rushlight as rl
+import usual_calls
 
 # Each new shader takes long to compile in software, so the GPU gets a sample of the rows.
 ROUNDS = {"cpu": 15, "gpu": 0.25}
@@ -24,6 +25,50 @@ def run_python(*arguments):
 
 def test_bad_arguments(device):
     assert len(run_python("bad_arguments.py", device, ROUNDS[device])) > 800 * ROUNDS[device]
+
+
+def test_bad_calls_to_the_subpackages(device):
+    assert len(run_python("bad_calls.py", device, 4)) > {"cpu": 15_000, "gpu": 200}[device]
+
+
+# Each of these hung, filled the memory or gave a wrong result.
+REFUSED = {
+    "nn.LSTM(2, 2, 2**40)": ValueError,
+    "nn.LSTM(2, 2, 2, 0.5)": TypeError,
+    "nn.Transformer(4, 2, 2**40)": ValueError,
+    "nn.Transformer(4, 2, -1)": ValueError,
+    "nn.utils.rnn.pad_sequence([r(3), r(2)], -1)": TypeError,
+    "nn.utils.rnn.pad_packed_sequence(lib.nn.utils.rnn.pack_sequence([r(3), r(2)]), -1)": TypeError,
+    "optim.Muon(parameters()[:1], ns_steps=2**40)": ValueError,
+    "utils.data.DataLoader([1], num_workers=2**40)": ValueError,
+    "utils.data.DataLoader([1], num_workers=1, prefetch_factor=2**40)": ValueError,
+    "vision.models.ResNet(lib.vision.models.resnet.BasicBlock, [2**40, 1, 1, 1])": ValueError,
+    "vision.transforms.CenterCrop(-1)(pixels())": ValueError,
+    "vision.transforms.functional.crop(pixels(), 0, 0, -1, 3)": ValueError,
+    "vision.utils.make_grid(r(3, 3, 4, 4), padding=-1)": RuntimeError,
+}
+
+
+@pytest.mark.parametrize(("call", "error"), REFUSED.items(), ids=REFUSED)
+def test_mistaken_numbers_are_refused(call, error):
+    with pytest.raises(error, match=r"must be|were asked for"):
+        eval(f"lib.{call}", usual_calls.scope(rl))
+
+
+def test_a_number_is_no_path():
+    for read in (lambda path: rl.UntypedStorage.from_file(path, nbytes=4)), rl.vision.datasets.utils.calculate_md5:
+        with pytest.raises(TypeError):
+            read(999)  # `open` would take it for a file descriptor, and close it
+
+
+def test_odd_numbers_give_what_pytorch_gives():
+    assert list(rl.utils.data.DistributedSampler(range(4), 2**62, 2**40 + 1, shuffle=False)) == [1]
+    for kind, rate in (rl.optim.lr_scheduler.LinearLR, 1 / 3), (rl.optim.lr_scheduler.PolynomialLR, 1):
+        scheduler = kind(rl.optim.SGD([rl.ones(1)], 1.0), total_iters=-1)
+        scheduler.step()
+        assert scheduler.get_last_lr() == [rate]
+    turned = rl.vision.transforms.functional.rotate(rl.ones(1, 5, 5), 45, fill=rl.nan)
+    assert (turned.isnan().sum(), turned.nansum()) == (4, 21)
 
 
 # `wide` has 2**40 elements over four bytes, and `hollow` has none in 2**27 rows.

@@ -171,7 +171,7 @@ class EventList(list[FunctionEvent]):
 
     def export_stacks(self, path: str | os.PathLike[str], metric: str = "self_cpu_time_total") -> None:
         """Write each recorded stack with its `metric`, in the folded form that flame graphs read."""
-        with open(path, "w", encoding="utf-8") as file:
+        with open(os.fspath(path), "w", encoding="utf-8") as file:
             for event in self:
                 if event.stack and (amount := round(getattr(event, metric.replace("cuda", "device")))):
                     print(
