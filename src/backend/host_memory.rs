@@ -64,8 +64,8 @@ impl Block {
         if size >= SMALLEST_CACHED {
             // Eight sizes for each power of two, so that shapes which vary a little share blocks.
             size = size.next_multiple_of(size.next_power_of_two() / 16);
-            if let Some(start) = Self::reuse(size) {
-                return Ok(Self { start, size });
+            if let Some(block) = Self::reuse(size) {
+                return Ok(block);
             }
             // Trimming first lets the allocator hand the same pages back.
             if let Some(mut cache) = CACHE.try_lock() {
@@ -86,11 +86,14 @@ impl Block {
         Ok(Self { start, size })
     }
 
-    fn reuse(size: usize) -> Option<*mut u8> {
+    /// The newest of the smallest cached blocks that fit. One of up to twice the size is better than fresh pages.
+    fn reuse(size: usize) -> Option<Self> {
         let mut cache = CACHE.try_lock()?;
-        let newest = cache.iter().rposition(|&(cached, _)| cached == size)?;
+        let fitting = (0..cache.len()).rev().filter(|&index| (size..=2 * size).contains(&cache[index].0));
+        let best = fitting.min_by_key(|&index| cache[index].0)?;
+        let (size, start) = cache.remove(best);
         PEAK_BYTES_IN_USE.fetch_max(BYTES_IN_USE.fetch_add(size, Relaxed) + size, Relaxed);
-        Some(cache.remove(newest).1 as *mut u8)
+        Some(Self { start: start as *mut u8, size })
     }
 }
 

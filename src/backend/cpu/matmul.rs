@@ -2,7 +2,7 @@
 
 use super::gemm::{self, Matrix, Start, TILE_ROWS, pairs};
 use super::memory::Ptr;
-use super::parts::{add_parts, sum_parts};
+use super::parts::{add_parts_in_pieces, sum_parts};
 use super::simd::{Float, lanes, with_simd};
 use super::threads::{self, GRAIN};
 use crate::backend::Array;
@@ -67,20 +67,28 @@ fn floats<T: Float>(a: &Array, b: &Array, bias: Option<&Array>, out: &Array, is_
     let product = |index: usize| [a, b, out].map(|array| Matrix { is_paired, ..matrix_of(array, index) });
     let ([left, right, result], leading) = (product(0), &out.shape()[..out.shape().len() - 2]);
     let (count, threads) = (leading.iter().product::<usize>(), threads::num_threads());
-    let len = result.rows * result.columns;
-    if count == 1 && len <= 128 * 128 && left.columns >= 1024 && left.rows > 1 {
-        // A small result cannot be shared out well, so its long sums are.
-        let parts = sum_parts((left.columns / 512).min(len * left.columns / PRODUCTS_PER_UNIT / GRAIN), len);
-        let sum_part = |index: usize, sum: Ptr<T>| {
+    let parts = if count == 1 { parts_of_sum(left, result) } else { 1 };
+    if parts > 1 {
+        // Each part has its share of the threads, or all of them in turn if they do not divide evenly.
+        let shares = if threads.is_multiple_of(parts) || parts > threads { threads.div_ceil(parts) } else { threads };
+        let blocks = Blocks::of(result, left.columns / parts, if result.columns == 1 { 1 } else { shares });
+        let sum_part = |index: usize, block: usize, sum: Ptr<T>| {
             let terms = threads::part(left.columns, parts, index);
             let (a, b) = (left.take_columns(terms.start, terms.len()), right.take_rows(terms.start, terms.len()));
-            // SAFETY: these are parts of valid matrices, and each task has its own sum.
+            let start = if index == 0 { start } else { Start::Zero };
+            // SAFETY: these are parts of valid matrices, and each task has its own block of its own sum.
             unsafe {
-                multiply_on_threads(a, b, Matrix { start: sum, ..result }, if index == 0 { start } else { Start::Zero })
+                let sum = Matrix { start: sum, ..result };
+                if blocks.count == 1 {
+                    multiply_on_threads(a, b, sum, start)
+                } else {
+                    blocks.multiply(block, a, b, sum, start)
+                }
             }
         };
-        // SAFETY: the result is contiguous, and each product sets all of its sum.
-        return unsafe { add_parts(parts, len, result.start, &sum_part) };
+        let len = result.rows * result.columns;
+        // SAFETY: the result is contiguous, and the blocks cover it.
+        return unsafe { add_parts_in_pieces(parts, blocks.count, len, result.start, &sum_part) };
     }
     let is_tiny =
         !is_paired && right.column_stride == 1 && right.columns <= lanes::<T>() && left.rows * left.columns <= 256;
@@ -133,42 +141,72 @@ pub unsafe fn multiply_on_threads<T: Float>(a: Matrix<T>, b: Matrix<T>, c: Matri
             };
         }
     }
-    let cost = (c.rows / PRODUCTS_PER_UNIT + 1) * c.columns * a.columns;
-    let tasks =
-        if cost < 2 * GRAIN || threads::is_busy() { 1 } else { (cost / GRAIN).clamp(1, threads::num_threads()) };
-    if tasks == 1 {
+    let blocks = Blocks::of(c, a.columns, threads::num_threads());
+    if blocks.count == 1 {
         // SAFETY: passed on to the caller.
         return unsafe { gemm::multiply(a, b, c, start) };
     }
+    // SAFETY: each task has its own block of the result.
+    threads::for_each(blocks.count, &|block| unsafe { blocks.multiply(block, a, b, c, start) });
+}
 
-    // Each block packs its own columns of `b`, which costs about as much as this many more rows.
-    const PACKING_ROWS: usize = 16;
-    // Other operations share out rows, so a block with all of them fetches half of `a` from another core's cache.
-    const SHARING_COLUMNS: usize = 48;
-    let width = gemm::panel_width::<T>();
-    let (groups, panels) = (c.rows.div_ceil(4 * TILE_ROWS), c.columns.div_ceil(width));
-    let block = |down: usize| {
-        (c.rows.div_ceil(down.min(groups)).next_multiple_of(TILE_ROWS), panels.div_ceil(tasks / down) * width)
-    };
-    let time = |&(rows, columns): &(usize, usize)| {
-        (rows.min(c.rows) + PACKING_ROWS) * (columns.min(c.columns) + SHARING_COLUMNS)
-    };
-    let (rows, columns) = (1..=tasks).map(block).min_by_key(time).expect("there is a task");
-    let across = c.columns.div_ceil(columns);
-    threads::for_each(c.rows.div_ceil(rows) * across, &|task| {
-        let (row, column) = (task / across * rows, task % across * columns);
-        let (a, b) = (a.take_rows(row, rows), b.take_columns(column, columns));
-        // SAFETY: each task has its own block of the result.
-        unsafe {
-            gemm::multiply_part(
-                a,
-                b,
-                c.take_rows(row, rows).take_columns(column, columns),
-                start.moved_to(row, column),
-                c.rows,
-            )
+/// How many parts the sums of `c = a @ b` are cut into, to be added afterwards.
+fn parts_of_sum<T>(a: Matrix<T>, c: Matrix<T>) -> usize {
+    let (len, depth) = (c.rows * c.columns, a.columns);
+    if c.rows == 1 || depth < 512 {
+        return 1;
+    }
+    // A small result cannot be shared out well, so its long sums are.
+    if len <= 128 * 128 && depth >= 1024 {
+        return sum_parts((depth / 512).min(len * depth / PRODUCTS_PER_UNIT / GRAIN), len);
+    }
+    // A weight's gradient sums over a batch, each half of which lies in the caches of half of the cores.
+    let sums_over_rows = a.row_stride == 1 && c.columns > 1 && depth * (c.rows + c.columns) >= 4 * len;
+    if sums_over_rows { sum_parts((len * depth / PRODUCTS_PER_UNIT / GRAIN).min(2), len) } else { 1 }
+}
+
+/// A result cut into blocks for threads.
+struct Blocks {
+    rows: usize,
+    columns: usize,
+    count: usize,
+}
+
+impl Blocks {
+    #[inline]
+    fn of<T: Float>(c: Matrix<T>, depth: usize, threads: usize) -> Self {
+        // Each block packs its own columns of `b`, which costs about as much as this many more rows.
+        const PACKING_ROWS: usize = 16;
+        // Other operations share out rows, so a block with all of them fetches half of `a` from another core's cache.
+        const SHARING_COLUMNS: usize = 48;
+        let tasks = ((c.rows / PRODUCTS_PER_UNIT + 1) * c.columns * depth / GRAIN).min(threads);
+        if tasks < 2 || threads::is_busy() {
+            return Self { rows: c.rows, columns: c.columns, count: 1 };
+        }
+        let width = gemm::panel_width::<T>();
+        let (groups, panels) = (c.rows.div_ceil(4 * TILE_ROWS), c.columns.div_ceil(width));
+        let block = |down: usize| {
+            (c.rows.div_ceil(down.min(groups)).next_multiple_of(TILE_ROWS), panels.div_ceil(tasks / down) * width)
         };
-    });
+        let time = |&(rows, columns): &(usize, usize)| {
+            (rows.min(c.rows) + PACKING_ROWS) * (columns.min(c.columns) + SHARING_COLUMNS)
+        };
+        let (rows, columns) = (1..=tasks).map(block).min_by_key(time).expect("there is a task");
+        Self { rows, columns, count: c.rows.div_ceil(rows) * c.columns.div_ceil(columns) }
+    }
+
+    /// One block of `c = start + a @ b`.
+    ///
+    /// # Safety
+    /// As for `gemm::multiply`, for that block.
+    unsafe fn multiply<T: Float>(&self, block: usize, a: Matrix<T>, b: Matrix<T>, c: Matrix<T>, start: Start<T>) {
+        let across = c.columns.div_ceil(self.columns);
+        let (row, column) = (block / across * self.rows, block % across * self.columns);
+        let (a, b) = (a.take_rows(row, self.rows), b.take_columns(column, self.columns));
+        let part = c.take_rows(row, self.rows).take_columns(column, self.columns);
+        // SAFETY: passed on to the caller.
+        unsafe { gemm::multiply_part(a, b, part, start.moved_to(row, column), c.rows) }
+    }
 }
 
 fn integers(a: &Array, b: &Array, bias: Option<&Array>, out: &Array) {

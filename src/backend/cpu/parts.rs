@@ -18,9 +18,27 @@ pub unsafe fn add_parts<T: Float>(parts: usize, len: usize, out: Ptr<T>, task: &
     if parts == 1 {
         return task(0, out);
     }
+    // SAFETY: passed on to the caller.
+    unsafe { add_parts_in_pieces(parts, 1, len, out, &|part, _, sum| task(part, sum)) }
+}
+
+/// [`add_parts`] for two parts or more, where each takes several tasks: `task(part, piece, sum)`.
+///
+/// # Safety
+/// `out` must be writable, and the pieces of a part must together set all `len` elements.
+pub unsafe fn add_parts_in_pieces<T: Float>(
+    parts: usize,
+    pieces: usize,
+    len: usize,
+    out: Ptr<T>,
+    task: &(dyn Fn(usize, usize, Ptr<T>) + Sync),
+) {
     let scratch = Scratch::<T>::new((parts - 1) * len);
     let others = scratch.ptr();
-    threads::for_each(parts, &|part| task(part, if part == 0 { out } else { others.offset((part - 1) * len) }));
+    threads::for_each(parts * pieces, &|index| {
+        let part = index / pieces;
+        task(part, index % pieces, if part == 0 { out } else { others.offset((part - 1) * len) })
+    });
     threads::for_ranges(len, parts, &|range| {
         // SAFETY: every part has been set, and each task has its own range of `out`.
         with_simd!(simd => for_vectors!(lanes_of::<_, T>(simd), range.len(), |at, left| unsafe {

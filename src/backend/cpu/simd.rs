@@ -179,6 +179,7 @@ macro_rules! for_vectors {
 /// Repeats the body with a constant for each index, so that the arrays which it indexes are sure to live in registers.
 macro_rules! unrolled {
     ($index:ident < 4 => $body:expr) => { unrolled!(@each $index, $body, 0 1 2 3) };
+    ($index:ident < 6 => $body:expr) => { unrolled!(@each $index, $body, 0 1 2 3 4 5) };
     ($index:ident < 10 => $body:expr) => { unrolled!(@each $index, $body, 0 1 2 3 4 5 6 7 8 9) };
     ($index:ident < 16 => $body:expr) => { unrolled!(@each $index, $body, 0 1 2 3 4 5 6 7 8 9 10 11 12 13 14 15) };
     (@each $index:ident, $body:expr, $($value:literal)*) => {{

@@ -9,7 +9,7 @@ pub mod pairs;
 mod tests;
 
 use self::pairs::{NATIVE, PLAIN, UNPACKED, add_product};
-use super::memory::{Ptr, Scratch};
+use super::memory::{Ptr, Scratch, opaque};
 use super::simd::{Float, Lanes, Simd, for_vectors, lanes, lanes_of, prefetch, unrolled, with_simd};
 use crate::pointwise::real::Real;
 
@@ -286,7 +286,7 @@ impl<T: Float> Right<T> {
 }
 
 #[inline(always)]
-fn prefetch_run<T>(start: *const T, len: usize) {
+pub fn prefetch_run<T>(start: *const T, len: usize) {
     (0..len * size_of::<T>()).step_by(64).for_each(|byte| prefetch(start.wrapping_byte_add(byte)));
 }
 
@@ -398,8 +398,26 @@ unsafe fn tiles_of<T: Float, const HOW: u8>(
             // A tile of one or two rows would wait on its few sums, so the last two share their rows out evenly.
             let is_even_split = matches!(c.rows - row, 7..=8) && group_stride == TILE_ROWS * a.row_stride;
             let (height, step) = if is_even_split { (4, 4 * a.row_stride) } else { (TILE_ROWS, group_stride) };
-            for (index, column) in (0..c.columns).step_by(width).enumerate() {
+            // Whole tiles have a loop of their own, in which their shape is a constant.
+            let whole = if height.min(c.rows - row) == TILE_ROWS { c.columns / width } else { 0 };
+            for index in 0..whole {
                 let b = Matrix { start: panel.start.offset(index * panel_stride), ..panel };
+                let c = Matrix::new(c.start.offset(row * c.row_stride + index * width), TILE_ROWS, width, c.row_stride);
+                let start = start.moved_to(row, index * width);
+                if a.column_stride == 1 && index * 64 < a.columns * size_of::<T>() {
+                    unrolled!(ROW < 6 => prefetch(a.at(TILE_ROWS + ROW, 0).wrapping_byte_add(index * 64)));
+                }
+                // SAFETY: the tile is a part of the caller's matrices.
+                unsafe {
+                    if width == 4 * lanes {
+                        tile::<_, T, TILE_ROWS, 4, HOW>(simd, a, b, c, start)
+                    } else {
+                        tile::<_, T, TILE_ROWS, 2, HOW>(simd, a, b, c, start)
+                    }
+                }
+            }
+            for index in whole..c.columns.div_ceil(width) {
+                let (b, column) = (Matrix { start: panel.start.offset(index * panel_stride), ..panel }, index * width);
                 let (c, start) = (c.take_rows(row, height).take_columns(column, width), start.moved_to(row, column));
                 macro_rules! by_rows {
                     ($vectors:literal) => {
@@ -441,10 +459,11 @@ unsafe fn tile<S: Simd, T: Float, const ROWS: usize, const VECTORS: usize, const
     let lanes = Lanes::<S, T>::LEN;
     let len_of = |vector: usize| if vector + 1 < VECTORS { lanes } else { c.columns - vector * lanes };
     // Rows past the edge repeat the last one, and are not stored.
-    let rows: [*mut T; ROWS] = std::array::from_fn(|row| a.at(row.min(c.rows - 1), 0));
+    let rows: [*mut T; ROWS] = std::array::from_fn(|row| opaque(a.at(row.min(c.rows - 1), 0)));
     let mut sums = [[Lanes::<S, T>::of(simd, 0.0); VECTORS]; ROWS];
     // SAFETY: every index is inside the tile's rows of `a` and `c`, or its panel of `b`.
     unsafe {
+        (0..ROWS).for_each(|row| prefetch_run(c.start.at(row * c.row_stride), VECTORS * lanes));
         for k in 0..a.columns {
             let mut right = [Lanes::of(simd, 0.0); VECTORS];
             for vector in 0..VECTORS {
@@ -457,23 +476,22 @@ unsafe fn tile<S: Simd, T: Float, const ROWS: usize, const VECTORS: usize, const
                 }
             }
         }
-        for row in 0..ROWS {
-            if row < c.rows {
-                let out = c.start.offset(row * c.row_stride);
-                let base = match start {
-                    Start::Existing => Some(out),
-                    Start::ColumnBias(bias) => Some(bias),
-                    Start::Zero | Start::RowBias(_) => None,
-                };
-                let shift = if let Start::RowBias(bias) = start { *bias.at(row) } else { T::default() };
-                for vector in 0..VECTORS {
-                    let addend = match base {
-                        Some(base) => Lanes::load(simd, base.at(vector * lanes), len_of(vector)),
-                        None => Lanes::splat(simd, shift),
-                    };
-                    (sums[row][vector] + addend).store(out.at(vector * lanes), len_of(vector));
-                }
-            }
+        macro_rules! finish {
+            (|$row:ident, $at:ident, $len:ident| $addend:expr) => {
+                unrolled!(ROW < 6 => if ROW < ROWS && ROW < c.rows {
+                    unrolled!(VECTOR < 4 => if VECTOR < VECTORS {
+                        let ($row, $at, $len) = (ROW, VECTOR * lanes, len_of(VECTOR));
+                        let sum = sums[ROW % ROWS][VECTOR % VECTORS] + $addend;
+                        sum.store(c.start.at(ROW * c.row_stride + $at), $len);
+                    })
+                })
+            };
+        }
+        match start {
+            Start::Zero => finish!(|_row, at, len| Lanes::of(simd, 0.0)),
+            Start::Existing => finish!(|row, at, len| Lanes::load(simd, c.start.at(row * c.row_stride + at), len)),
+            Start::ColumnBias(bias) => finish!(|_row, at, len| Lanes::load(simd, bias.at(at), len)),
+            Start::RowBias(bias) => finish!(|row, at, len| Lanes::splat(simd, *bias.at(row))),
         }
     }
 }

@@ -19,6 +19,7 @@ const SIZES: &[[usize; 4]] = &[
     [1, 301, 530, 1],
     [1, 20, 2100, 33],
     [1, 131, 600, 290],
+    [1, 140, 1030, 150],
 ];
 
 /// `[1, batch, rows, columns]`, stored by rows or by columns.

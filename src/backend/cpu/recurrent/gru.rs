@@ -11,23 +11,20 @@ pub fn gru<T: Float>(gru: Gru, input_gates: &Array, bias: Option<&Array>) {
     let (layer, bias) = (Layer::<T>::new(gru.weight, gru.out, gru.reverse), bias.map(Array::ptr::<T>));
     let [input_gates, first_hidden, notes, out] = [input_gates, gru.first_hidden, gru.notes, gru.out].map(Array::ptr);
     let (panels, units) = (layer.pack(true), layer.units);
-    for turn in 0..layer.steps {
+    // SAFETY: each task writes its own block of this step, and reads only that and earlier steps.
+    layer.for_turns(layer.steps, &|turn, rows, columns| unsafe {
         let (inputs, notes) = (layer.at(input_gates, turn, 3), layer.at(notes, turn, 4));
         let states = [layer.before(first_hidden, out, turn), layer.at(out, turn, 1)];
-        // SAFETY: each task writes its own block of this step, and reads only that and earlier steps.
-        layer.for_blocks(layer.batch, &|rows, columns| unsafe {
-            for (gate, place) in [(0, 0), (1, 1), (2, 3)] {
-                let start =
-                    bias.map_or(Start::Zero, |bias| Start::ColumnBias(bias.offset(gate * units + columns.start)));
-                let result = block(notes, &rows, place * units + columns.start, columns.len());
-                panels.multiply(block(states[0], &rows, 0, units), gate, columns.start, result, start);
-            }
-            with_simd!(simd => for row in rows {
-                let place = |matrix: Matrix<T>| Ptr(matrix.at(row, columns.start));
-                activate(simd, [inputs, notes].map(place), units, states.map(place), columns.len());
-            })
-        });
-    }
+        for (gate, place) in [(0, 0), (1, 1), (2, 3)] {
+            let start = bias.map_or(Start::Zero, |bias| Start::ColumnBias(bias.offset(gate * units + columns.start)));
+            let result = block(notes, &rows, place * units + columns.start, columns.len());
+            panels.multiply(block(states[0], &rows, 0, units), gate, columns.start, result, start);
+        }
+        with_simd!(simd => for row in rows {
+            let place = |matrix: Matrix<T>| Ptr(matrix.at(row, columns.start));
+            activate(simd, [inputs, notes].map(place), units, states.map(place), columns.len());
+        })
+    });
 }
 
 /// Adds the input's share to `len` units of the gates, activates them, and sets the hidden state.
@@ -64,19 +61,18 @@ pub fn gru_grad<T: Float>(gru: Gru, grad: &Array, outs: [&Array; 3]) {
     let [grad, first_hidden, notes, out] = [grad, gru.first_hidden, gru.notes, gru.out].map(Array::ptr);
     let [input_grads, hidden_grads, state_grad] = outs.map(Array::ptr);
     let (panels, units, carried) = (layer.pack(false), layer.units, layer.state(state_grad, 1));
-    for round in (0..=layer.steps).rev() {
-        // SAFETY: each task writes its own block, and reads only that and the gradients of the last round's gates.
-        layer.for_blocks(layer.batch, &|rows, columns| unsafe {
-            layer.carry_back(round, hidden_grads, &panels, (&rows, &columns), carried, Start::Existing);
-            let Some(turn) = round.checked_sub(1) else { return };
-            let gates = [layer.at(notes, turn, 4), layer.at(input_grads, turn, 3), layer.at(hidden_grads, turn, 3)];
-            let states = [layer.before(first_hidden, out, turn), layer.at(grad, turn, 1), carried];
-            with_simd!(simd => for row in rows {
-                let place = |matrix: Matrix<T>| Ptr(matrix.at(row, columns.start));
-                activate_grad(simd, gates.map(place), units, states.map(place), columns.len());
-            })
-        });
-    }
+    // SAFETY: each task writes its own block, and reads only that and the gradients of the last round's gates.
+    layer.for_turns(layer.steps + 1, &|done, rows, columns| unsafe {
+        let round = layer.steps - done;
+        layer.carry_back(round, hidden_grads, &panels, (&rows, &columns), carried, Start::Existing);
+        let Some(turn) = round.checked_sub(1) else { return };
+        let gates = [layer.at(notes, turn, 4), layer.at(input_grads, turn, 3), layer.at(hidden_grads, turn, 3)];
+        let states = [layer.before(first_hidden, out, turn), layer.at(grad, turn, 1), carried];
+        with_simd!(simd => for row in rows {
+            let place = |matrix: Matrix<T>| Ptr(matrix.at(row, columns.start));
+            activate_grad(simd, gates.map(place), units, states.map(place), columns.len());
+        })
+    });
 }
 
 /// Sets the gradients of `len` units of both shares of the gates, and leaves in `carried` what skips the gates.

@@ -1,6 +1,7 @@
 //! Recurrent layers over a whole sequence.
 //!
-//! The weights are packed once. At each step a thread takes the same block of units, whose weights stay in its cache.
+//! The weights are packed once. Each thread takes its own sequences from end to end if there are enough. If not, it
+//! takes the same block of units at each step, whose weights stay in its cache.
 
 mod gru;
 mod lstm;
@@ -19,6 +20,8 @@ use crate::backend::Array;
 
 /// The most sequences in one task.
 const BLOCK_ROWS: usize = 48;
+/// A thread reads this many bytes of weights from the shared cache in the time that one sequence takes to use them.
+const WEIGHT_BYTES_PER_ROW: usize = 128 << 10;
 
 #[derive(Clone, Copy)]
 struct Layer<T> {
@@ -54,6 +57,18 @@ impl<T: Float> Layer<T> {
         turn.checked_sub(1).map_or(self.state(first, 1), |turn| self.at(sequence, turn, 1))
     }
 
+    /// Calls `task(turn, rows, units)` for each block of a state in each turn, once earlier turns have set those rows.
+    fn for_turns(&self, turns: usize, task: &(dyn Fn(usize, Range<usize>, Range<usize>) + Sync)) {
+        let least_rows = (self.weight.rows * self.units * size_of::<T>()).div_ceil(WEIGHT_BYTES_PER_ROW).max(4);
+        if self.batch < least_rows * threads::num_threads() {
+            return (0..turns).for_each(|turn| self.for_blocks(self.batch, &|rows, units| task(turn, rows, units)));
+        }
+        let parts = self.batch.div_ceil(BLOCK_ROWS.max(least_rows)).next_multiple_of(threads::num_threads());
+        threads::for_each(parts, &|part| {
+            (0..turns).for_each(|turn| task(turn, threads::part(self.batch, parts, part), 0..self.units));
+        });
+    }
+
     /// Calls `task` with the rows and the units of each block of a state. A block is as many panels wide as it can be.
     fn for_blocks(&self, rows: usize, task: &(dyn Fn(Range<usize>, Range<usize>) + Sync)) {
         let (down, panels) = (rows.div_ceil(BLOCK_ROWS), self.units.div_ceil(self.width));
@@ -68,8 +83,7 @@ impl<T: Float> Layer<T> {
     /// Packs each gate's square of weights, transposed or not, into a panel for each block of units.
     fn pack(&self, transposed: bool) -> Panels<T> {
         let Self { units, width, gates, .. } = *self;
-        let panels =
-            Panels { memory: Scratch::new(gates * units * units.next_multiple_of(width)), units, width, gates };
+        let panels = Panels { memory: Scratch::new(gates * units * units.next_multiple_of(width)), units, width };
         self.for_blocks(1, &|_, columns| {
             for (first, gate) in columns.step_by(width).flat_map(|first| (0..gates).map(move |gate| (first, gate))) {
                 let square = self.weight.take_rows(gate * units, units);
@@ -112,13 +126,12 @@ struct Panels<T> {
     memory: Scratch<T>,
     units: usize,
     width: usize,
-    gates: usize,
 }
 
 impl<T: Float> Panels<T> {
     /// The panel that starts at the unit `first`.
     fn get(&self, gate: usize, first: usize) -> Matrix<T> {
-        let start = self.memory.ptr().offset((self.gates * first + gate * self.width) * self.units);
+        let start = self.memory.ptr().offset((gate * self.units.next_multiple_of(self.width) + first) * self.units);
         Matrix::new(start, self.units, self.width.min(self.units - first), self.width)
     }
 
