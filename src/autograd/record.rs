@@ -157,8 +157,12 @@ impl Tensor {
     }
 
     /// Refuses, before anything is written, an in-place write from `sources` that autograd could not follow.
+    /// Otherwise readies the memory for it.
     pub(crate) fn check_writable<'a>(&self, sources: impl Tensors<'a>) -> Result<()> {
-        if tracks([Some(self), self.base()]) || tracks(sources) { self.check_recordable() } else { Ok(()) }
+        if tracks([Some(self), self.base()]) || tracks(sources) {
+            self.check_recordable()?;
+        }
+        self.array().buffer.make_writable()
     }
 
     fn check_recordable(&self) -> Result<()> {

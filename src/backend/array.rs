@@ -38,8 +38,7 @@ impl Buffer {
 
     #[inline]
     fn tell_profiler(&self, sign: i64) {
-        let is_ours = || !matches!(&self.memory, Memory::Host(memory) if memory.is_borrowed());
-        if profiler::is_on() && self.device != Device::DISPOSED && is_ours() {
+        if profiler::is_on() && self.device != Device::DISPOSED && !self.is_borrowed() {
             profiler::count_bytes(self.device, sign * self.len as i64);
         }
     }
@@ -47,6 +46,21 @@ impl Buffer {
     /// How many in-place writes the buffer has seen.
     pub fn version(&self) -> u64 {
         self.version.load(Relaxed)
+    }
+
+    /// Whether another library owns the memory.
+    pub fn is_borrowed(&self) -> bool {
+        matches!(&self.memory, Memory::Host(memory) if memory.is_borrowed())
+    }
+
+    /// Must come before a write. Memory that was borrowed for reading alone is exchanged for a copy.
+    #[inline]
+    pub(crate) fn make_writable(&self) -> Result<()> {
+        match &self.memory {
+            // SAFETY: that is the buffer's size.
+            Memory::Host(memory) if memory.is_read_only() => unsafe { memory.move_to_copy(self.len) },
+            _ => Ok(()),
+        }
     }
 }
 

@@ -136,6 +136,7 @@ pub struct HostMemory {
     start: AtomicPtr<u8>,
     owner: Mutex<Owner>,
     lent: AtomicBool,
+    read_only: AtomicBool,
 }
 
 impl HostMemory {
@@ -143,7 +144,12 @@ impl HostMemory {
     #[inline]
     pub fn new(bytes: usize) -> Result<Self> {
         let block = Block::new(bytes)?;
-        Ok(Self { start: block.start.into(), owner: Mutex::new(Owner::Own { _block: block }), lent: false.into() })
+        Ok(Self::over(block.start, Owner::Own { _block: block }))
+    }
+
+    #[inline]
+    fn over(start: *mut u8, owner: Owner) -> Self {
+        Self { start: start.into(), owner: Mutex::new(owner), lent: false.into(), read_only: false.into() }
     }
 
     /// Memory that belongs to `keeper`.
@@ -151,7 +157,31 @@ impl HostMemory {
     /// # Safety
     /// The buffer's bytes from `start` must be aligned for its dtype, and valid for as long as `keeper` lives.
     pub unsafe fn borrowed(start: *mut u8, keeper: Box<dyn Any + Send>) -> Self {
-        Self { start: start.into(), owner: Mutex::new(Owner::Foreign { _keeper: keeper }), lent: false.into() }
+        Self::over(start, Owner::Foreign { _keeper: keeper })
+    }
+
+    /// Marks borrowed bytes as not ours to change. The first in-place operation moves them to a copy.
+    pub fn read_only(self) -> Self {
+        Self { read_only: true.into(), ..self }
+    }
+
+    /// Whether the bytes must not be written where they are.
+    #[inline]
+    pub fn is_read_only(&self) -> bool {
+        self.read_only.load(Relaxed)
+    }
+
+    /// Moves read-only bytes to memory of their own.
+    ///
+    /// # Safety
+    /// `len` must be the buffer's size.
+    #[cold]
+    pub(super) unsafe fn move_to_copy(&self, len: usize) -> Result<()> {
+        let copy = Block::new(len)?;
+        self.lend();
+        // SAFETY: the block holds `len` bytes, and the old ones stay alive for their readers, having been lent.
+        unsafe { self.move_to(copy.start, len, Box::new(copy)) };
+        Ok(())
     }
 
     /// Whether another library owns the bytes.
@@ -179,6 +209,7 @@ impl HostMemory {
         // SAFETY: both places hold `len` bytes, by the caller's promise.
         unsafe { std::ptr::copy(self.as_ptr(), start, len) };
         self.start.store(start, Relaxed);
+        self.read_only.store(false, Relaxed);
         let mut owner = self.owner.lock();
         let old = std::mem::replace(&mut *owner, Owner::Foreign { _keeper: Box::new(()) });
         *owner = Owner::Foreign { _keeper: Box::new((keeper, self.lent.load(Relaxed).then_some(old))) };

@@ -2,7 +2,7 @@
 
 use super::fused::{cast_optional, lowered, present, through_definition};
 use super::promotion::{require_float, same_device, same_kind};
-use crate::autograd::{is_grad_enabled, tracks};
+use crate::autograd::{is_grad_enabled, tracks, without_autocast};
 use crate::backend::{Array, Attention};
 use crate::base::{DType, Layout, Result, Shape, broadcast_shapes, ensure};
 use crate::tensor::Tensor;
@@ -52,6 +52,9 @@ impl Tensor {
         let batch = broadcast_shapes("attention", &broadcast_shapes("attention", a, b)?, c)?;
         let scale = scale.unwrap_or((width as f64).sqrt().recip());
         let mask = mask.map(|mask| self.additive_mask(mask)).transpose()?;
+        if mask.as_ref().is_some_and(|mask| mask.dtype() != self.dtype()) {
+            return self.attention_in_float32(key, value, mask.as_ref(), causal, scale);
+        }
         let is_empty = [self, key, value].iter().any(|input| input.numel() == 0);
         if is_empty || tracks([mask.as_ref()]) {
             return definition(self, key, value, mask.as_ref(), causal, scale);
@@ -88,8 +91,23 @@ impl Tensor {
         if dtype == DType::Bool {
             mask.choose(&self.new_full(&[], 0)?, f64::NEG_INFINITY)
         } else {
-            mask.to_dtype(self.dtype())
+            // Half precision would turn a large finite bias into one that hides its key.
+            mask.to_dtype(dtype.promote(self.dtype()))
         }
+    }
+
+    fn attention_in_float32(
+        &self,
+        key: &Self,
+        value: &Self,
+        mask: Option<&Self>,
+        causal: bool,
+        scale: f64,
+    ) -> Result<Self> {
+        let [query, key, value] = [self, key, value].map(|input| input.to_dtype(DType::F32));
+        let mask = cast_optional(mask, DType::F32)?;
+        without_autocast(|| query?.attention(&key?, &value?, mask.as_ref(), causal, Some(scale)))?
+            .to_dtype(self.dtype())
     }
 
     fn attention_of_heads(
@@ -116,10 +134,7 @@ impl Tensor {
             if !self.dtype().is_half() {
                 return definition(self, key, value, mask, causal, scale);
             }
-            let [query, key, value] = [self, key, value].map(|input| input.to_dtype(DType::F32));
-            return query?
-                .attention_of_heads(&key?, &value?, cast_optional(mask, DType::F32)?.as_ref(), causal, scale)?
-                .to_dtype(self.dtype());
+            return self.attention_in_float32(key, value, mask, causal, scale);
         }
         let saved = [Some(self), Some(key), Some(value), Some(&out), Some(&log_sums), mask];
         out.record("scaled_dot_product_attention", [self, key, value], saved, move |step| {

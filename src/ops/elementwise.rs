@@ -52,6 +52,29 @@ fn rounding(compute: DType, result: DType) -> Option<DType> {
     (!result.is_float()).then_some(compute)
 }
 
+/// Whether a tensor without dimensions counts as a number that [`rounding`] changes, which back ends would not do.
+#[inline]
+fn needs_rounding(tensor: &Tensor, compute: DType, result: DType) -> bool {
+    !result.is_float() && tensor.rank() == 0 && tensor.dtype().promote(compute) != compute
+}
+
+/// Calls `then` with such tensors converted.
+#[inline]
+fn with_rounded<R>(args: &[Arg], compute: DType, result: DType, then: impl Fn(&[Arg]) -> Result<R>) -> Result<R> {
+    let changed = |arg: &Arg<'_>| arg.tensor().filter(|tensor| needs_rounding(tensor, compute, result)).cloned();
+    if result.is_float() || args.iter().all(|arg| changed(arg).is_none()) {
+        return then(args);
+    }
+    let rounded: Vec<_> =
+        args.iter().map(|arg| changed(arg).map(|it| it.to_dtype(compute)).transpose()).collect::<Result<_>>()?;
+    then(&args.iter().zip(&rounded).map(|(&arg, it)| it.as_ref().map_or(arg, Arg::Tensor)).collect::<Vec<_>>())
+}
+
+/// Refuses numbers that would wrap round in an integer dtype.
+fn check_numbers(args: &[Arg], dtype: DType) -> Result<()> {
+    args.iter().filter_map(Arg::scalar).filter(|_| !dtype.is_float()).try_for_each(|value| value.check_fits(dtype))
+}
+
 /// Where a result goes. It lies in memory as the first full-sized input does.
 #[inline(always)]
 fn result_layout(name: &str, args: &[Arg]) -> Result<(Layout, Device)> {
@@ -146,14 +169,14 @@ impl Op {
     /// Applies the row to broadcast arguments.
     pub fn apply(self, args: &[Arg]) -> Result<Tensor> {
         let (op, args, compute, result) = self.resolve(args)?;
-        op.formula().apply_as(args, compute, result)
+        with_rounded(args, compute, result, |args| op.formula().apply_as(args, compute, result))
     }
 
     /// Applies the row, and writes the result into the first argument that is a tensor.
     pub fn apply_in_place(self, args: &[Arg]) -> Result<()> {
         let Some(out) = args.iter().find_map(Arg::tensor) else { bail!(Type, "{}_ needs a tensor", self.row().name) };
         let (op, args, compute, result) = self.resolve(args)?;
-        op.formula().apply_into(args, compute, result, out)
+        with_rounded(args, compute, result, |args| op.formula().apply_into(args, compute, result, out))
     }
 
     /// Checks the arguments, and picks the row and dtypes that serve them.
@@ -162,6 +185,13 @@ impl Op {
         let (name, row) = (self.row().name, self.row());
         ensure!(args.len() == row.arity, Type, "{name} takes {} arguments, not {}", row.arity, args.len());
         let (compute, result) = dtypes(name, row.rule, args)?;
+        match self {
+            Self::AddScaled | Self::SubScaled => check_numbers(&args[2..], compute)?,
+            Self::Clamp | Self::ClampMin | Self::ClampMax | Self::HardTanh | Self::Threshold | Self::Pow => {
+                check_numbers(&args[1..], compute)?;
+            }
+            _ => {}
+        }
         let mut op = self;
         match self {
             Self::Sub | Self::SubScaled => {
@@ -174,9 +204,9 @@ impl Op {
                 // Looking at a divisor on another device would stall it, so there the result is 0.
                 let is_zero = match args[1] {
                     Arg::Tensor(divisor) => {
-                        divisor.device() == Device::Cpu && !divisor.all(&[], false)?.is_nonzero()?
+                        divisor.device() == Device::Cpu && !divisor.to_dtype(compute)?.all(&[], false)?.is_nonzero()?
                     }
-                    Arg::Scalar(divisor) => !divisor.to::<bool>(),
+                    Arg::Scalar(divisor) => !divisor.rounded_to(compute).to::<bool>(),
                 };
                 ensure!(!is_zero, Runtime, "ZeroDivisionError: {name} of integers by zero");
             }
@@ -236,6 +266,7 @@ impl Tensor {
         ensure!(dtype == DType::Bool, Runtime, "where: the condition must be a bool tensor, not {dtype}");
         let (yes, no) = (yes.into(), no.into());
         let result = super::result_type(&[yes, no]);
+        check_numbers(&[yes, no], result)?;
         Op::Where.formula().apply_as(&[self.into(), yes, no], result, result)
     }
 

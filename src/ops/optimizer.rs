@@ -38,6 +38,7 @@ fn step_all<'a, U>(
     let mut written = rustc_hash::FxHashSet::default();
     for update in updates {
         let tensors = tensors(update);
+        tensors[1..].iter().try_for_each(|tensor| tensor.array().buffer.make_writable())?;
         let kind = (tensors[0].device(), tensors[0].dtype());
         if !(is_plain(name, &tensors)? && written.insert(std::sync::Arc::as_ptr(&tensors[1].array().buffer))) {
             others.push(update);
@@ -139,6 +140,7 @@ pub fn clip_grad_norm(grads: &[&Tensor], limit: f64) -> Result<Tensor> {
     let mut buffers = rustc_hash::FxHashSet::default();
     let mut are_plain = same_kind("clip_grad_norm", grads.iter().copied()).is_ok();
     for &grad in grads {
+        grad.array().buffer.make_writable()?;
         are_plain &=
             is_plain("clip_grad_norm", &[grad])? && buffers.insert(std::sync::Arc::as_ptr(&grad.array().buffer));
     }

@@ -112,7 +112,10 @@ impl Generator {
     /// Whole numbers drawn evenly from `low` up to, but not including, `high`.
     pub fn integers(&self, low: i64, high: i64, shape: &[usize], dtype: DType, device: Device) -> Result<Tensor> {
         ensure!(low < high, Runtime, "randint: low must be less than high, but found {low} and {high}");
-        let holds = |value: i64| dtype.is_float() || crate::Scalar::Int(value).rounded_to(dtype).to::<i64>() == value;
+        let holds = |value: i64| match crate::Scalar::Int(value).rounded_to(dtype) {
+            crate::Scalar::Float(rounded) => rounded.is_finite(),
+            rounded => rounded.to::<i64>() == value,
+        };
         ensure!(holds(low) && holds(high - 1), Runtime, "randint: [{low}, {high}) is out of bounds for {dtype}");
         let Some(span) = high.checked_sub(low) else {
             // More than 63 bits of range: two draws cover it.

@@ -154,6 +154,7 @@ impl Tensor {
             && Arc::strong_count(buffer) == 1 + usize::from(self.base().is_some())
             && buffer.len == self.numel() * self.dtype().size()
             && self.layout().is_contiguous()
+            && !buffer.is_borrowed()
     }
 }
 

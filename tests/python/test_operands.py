@@ -93,3 +93,36 @@ def test_a_factor_may_come_first_as_in_old_optimizers():
     assert torch.sub(x, 2, y).item() == 21
     with pytest.raises(TypeError, match="positional"):
         x.add(y, 2)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: x.clamp(0, 256),
+        lambda x: x.clamp_max_(300),
+        lambda x: x.add(x, alpha=300),
+        lambda x: x**256,
+        lambda x: x % 256,
+        lambda x: x // torch.tensor(256),
+        lambda x: torch.where(x > 9, x, 300),
+        lambda x: torch.nn.functional.hardtanh(x, 0, 256),
+        lambda x: torch.randint(100_000, (3,), dtype=torch.float16),
+    ],
+)
+def test_a_number_that_would_wrap_round_is_refused(call):
+    with pytest.raises(RuntimeError):
+        call(torch.tensor([5], dtype=torch.uint8))
+
+
+def test_a_tensor_without_dimensions_is_rounded_as_a_number_is(device):
+    x = torch.tensor([5], dtype=torch.uint8, device=device)
+    assert torch.maximum(x, torch.tensor(256, device=device)).item() == 5
+    assert (x == torch.tensor(261, device=device)).item()
+    assert (x.half() == torch.tensor(5.001, device=device)).item()
+
+
+def test_a_float32_mask_keeps_its_range_beside_half_precision(device):
+    value = torch.tensor([[[1.0], [3.0]]], dtype=torch.float16, device=device)
+    mask = torch.full((2, 2), -1e5, device=device)
+    out = torch.nn.functional.scaled_dot_product_attention(value * 0, value, value, mask)
+    assert out.flatten().tolist() == [2, 2]

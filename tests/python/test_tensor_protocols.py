@@ -263,3 +263,53 @@ def test_a_size_stays_one_on_either_side_of_an_operator():
     size, ones = rl.ones(2, 3).shape, (1, 1)
     assert [each.numel() for each in (size + ones, ones + size, size * 2, 2 * size, size[1:])] == [6, 6, 36, 36, 3]
     assert ones + size == (1, 1, 2, 3)
+
+
+def _sgd_step(x):
+    x.grad = rl.ones(3)
+    rl.optim.SGD([x], lr=1).step()
+
+
+def _clip(x):
+    parameter = rl.zeros(3)
+    parameter.grad = x
+    rl.nn.utils.clip_grad_norm_([parameter], 0.1)
+
+
+@pytest.mark.parametrize(
+    "write",
+    [
+        lambda x: x.add_(1),
+        lambda x: x[1:].zero_(),
+        lambda x: x.copy_(rl.zeros(3)),
+        lambda x: x.uniform_(),
+        lambda x: x.index_put_((rl.tensor([2]),), rl.tensor(0.0)),
+        lambda x: x.scatter_add_(0, rl.tensor([2]), rl.ones(1)),
+        lambda x: rl.neg(x, out=x),
+        _sgd_step,
+        _clip,
+    ],
+)
+def test_a_write_to_read_only_memory_goes_to_a_copy(tmp_path, write):
+    np.save(tmp_path / "x.npy", np.float32([1, 2, 3]))
+    mapped = np.load(tmp_path / "x.npy", mmap_mode="r")
+    x = rl.from_numpy(mapped)
+    view = x[2:]
+    assert np.shares_memory(x.numpy(), mapped)
+    assert not x.numpy().flags.writeable
+    write(x)
+    assert mapped.tolist() == [1, 2, 3]
+    assert view.item() == x[2].item() != 3
+
+
+def test_a_gradient_that_numpy_owns_is_left_alone():
+    ones = np.ones(3, np.float32)
+
+    class Constant(rl.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x.clone())
+        backward = staticmethod(lambda ctx, grad: rl.from_numpy(ones))
+
+    x = rl.zeros(3, requires_grad=True)
+    (Constant.apply(x) + Constant.apply(x)).sum().backward()
+    assert x.grad.tolist() == [2, 2, 2]
+    assert ones.tolist() == [1, 1, 1]

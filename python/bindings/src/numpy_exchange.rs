@@ -63,6 +63,11 @@ fn start_of(array: &Bound<PyUntypedArray>) -> *mut u8 {
     unsafe { (*numpy::npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr())).data.cast() }
 }
 
+fn is_writable(array: &Bound<PyUntypedArray>) -> bool {
+    // SAFETY: the object is an array.
+    unsafe { (*numpy::npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr())).flags & NPY_ARRAY_WRITEABLE != 0 }
+}
+
 /// A tensor over an array's memory, which keeps the array alive.
 pub fn share(object: &Bound<PyAny>) -> Fallible<Tensor> {
     let Ok(array) = object.cast::<PyUntypedArray>() else {
@@ -79,6 +84,7 @@ pub fn share(object: &Bound<PyAny>) -> Fallible<Tensor> {
     layout.check_size()?;
     // SAFETY: the array is aligned, its elements span these bytes, and NumPy refuses to resize one that is referred to.
     let memory = unsafe { HostMemory::borrowed(start_of(array), Box::new(object.clone().unbind())) };
+    let memory = if is_writable(array) { memory } else { memory.read_only() };
     Ok(Array { buffer: Buffer::new(Device::Cpu, layout.span() * dtype.size(), Memory::Host(memory)), layout, dtype }
         .into())
 }
@@ -113,7 +119,8 @@ fn host_memory(tensor: &Tensor) -> Fallible<&HostMemory> {
 pub fn to_array(py: Python, tensor: &Tensor) -> Fallible<Py<PyAny>> {
     require!(tensor.dtype() != DType::BF16, Type, "NumPy has no bfloat16: use Tensor.float() first");
     let (size, layout) = (tensor.dtype().size(), tensor.layout());
-    let start = host_memory(tensor)?.lend().wrapping_add(if tensor.numel() == 0 { 0 } else { layout.offset * size });
+    let memory = host_memory(tensor)?;
+    let start = memory.lend().wrapping_add(if tensor.numel() == 0 { 0 } else { layout.offset * size });
     let mut shape: Vec<npy_intp> = layout.shape.iter().map(|&len| len as npy_intp).collect();
     let mut strides: Vec<npy_intp> = layout.strides.iter().map(|&stride| (stride * size) as npy_intp).collect();
     let descriptor = PyArrayDescr::new(py, tensor.dtype().name())?;
@@ -128,7 +135,7 @@ pub fn to_array(py: Python, tensor: &Tensor) -> Fallible<Py<PyAny>> {
             shape.as_mut_ptr(),
             strides.as_mut_ptr(),
             start.cast(),
-            NPY_ARRAY_WRITEABLE,
+            if memory.is_read_only() { 0 } else { NPY_ARRAY_WRITEABLE },
             std::ptr::null_mut(),
         );
         let array = Bound::from_owned_ptr_or_err(py, array)?;
@@ -141,8 +148,7 @@ pub fn to_array(py: Python, tensor: &Tensor) -> Fallible<Py<PyAny>> {
 pub fn move_into(tensor: &Tensor, object: &Bound<PyAny>) -> Fallible<()> {
     let (target, len) = (share(object)?, tensor.array().buffer.len);
     let start = host_memory(&target)?.as_ptr();
-    let is_writable = object.getattr("flags")?.getattr("writeable")?.is_truthy()?;
-    let fits = is_writable
+    let fits = !host_memory(&target)?.is_read_only()
         && target.layout().is_contiguous()
         && target.array().buffer.len >= len
         && start.addr().is_multiple_of(8);

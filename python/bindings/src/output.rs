@@ -180,10 +180,8 @@ pub fn write_out(name: &str, result: &Bound<PyAny>, out: &Bound<PyAny>, same_dty
         // As in PyTorch, an output of another shape is resized, in its own memory if that is large enough.
         let strides = rushlight::Layout::contiguous(result.shape()).strides;
         let resized = out.as_strided(result.shape(), &strides, out.layout().offset);
-        let is_borrowed =
-            matches!(&out.array().buffer.memory, rushlight::backend::Memory::Host(memory) if memory.is_borrowed());
         require!(
-            resized.is_ok() || !is_borrowed,
+            resized.is_ok() || !out.array().buffer.is_borrowed(),
             Runtime,
             "{name}(): out is too small, and shares its memory, so it cannot be resized"
         );
