@@ -260,8 +260,10 @@ impl<'a, T: Compute> Evaluator<'a, T> {
         for index in 0..self.map.inputs.len() {
             self.fetch(index, tile, self.block(program.registers + index));
         }
+        let argument = |index: usize| self.arguments.get(index).map_or(target.cast_const(), |block| block.start);
+        let upcoming = [target.cast_const(), argument(0), argument(1)].map(|start| start.wrapping_add(len));
         for (step, out) in others.iter().map(|step| (step, self.block(step.output))).chain([(last, target)]) {
-            let mut call = Call { inputs: [Block { start: out, mask: 0 }; 3], out, len };
+            let mut call = Call { inputs: [Block { start: out, mask: 0 }; 3], out, len, upcoming };
             call.inputs.iter_mut().zip(&step.inputs).for_each(|(block, &slot)| *block = self.slot(slot));
             // SAFETY: each slot was fetched or computed for this tile, and each block holds a tile.
             unsafe { T::run(step.op, &call) };

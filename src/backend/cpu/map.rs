@@ -22,7 +22,12 @@ fn evaluate_directly<T: Compute>(map: Map, out: &Array) -> Option<()> {
     let [step] = &program.steps[..] else { return None };
     (len <= 4096 && is_plain(out)).then_some(())?;
     let mut numbers = [const { MaybeUninit::<[T; WIDEST]>::uninit() }; 3];
-    let mut call = Call { inputs: [Block { start: std::ptr::null(), mask: 0 }; 3], out: out.ptr().0, len };
+    let mut call = Call {
+        inputs: [Block { start: std::ptr::null(), mask: 0 }; 3],
+        out: out.ptr().0,
+        len,
+        upcoming: [out.ptr::<T>().0.cast_const(); 3],
+    };
     for ((block, number), &slot) in call.inputs.iter_mut().zip(&mut numbers).zip(&step.inputs) {
         let operand = match slot {
             Slot::Argument(index) => map.inputs[index],

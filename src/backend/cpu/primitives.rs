@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::simd::{Float, Lanes, Number, for_vectors, load, store, with_simd};
+use super::simd::{Float, Lanes, Number, for_vectors, load, prefetch_run, store, with_simd};
 use super::twice::Twice;
 use crate::base::Element;
 use crate::pointwise::Op;
@@ -23,6 +23,8 @@ pub struct Call<T> {
     pub inputs: [Block<T>; 3],
     pub out: *mut T,
     pub len: usize,
+    /// Where the next tile probably lies. A slow step asks for it, so that memory and arithmetic overlap.
+    pub upcoming: [*const T; 3],
 }
 
 /// A class that the CPU computes in.
@@ -99,6 +101,7 @@ fn run_float<S: Simd, T: Float>(simd: S, op: Op, call: &Call<T>) {
             let (&[$($input),+, ..], lanes) = (&call.inputs, Lanes::<S, T>::LEN);
             let (out, len, mut at) = (call.out, call.len, 0);
             while at < len {
+                call.upcoming.iter().for_each(|start| prefetch_run(start.wrapping_add(at), 2 * lanes));
                 // SAFETY: the promise of `Compute::run`. Loads and stores stop at `len`.
                 unsafe {
                     real::$function($(Twice::load(simd, $input.start.add(at & $input.mask), lanes & $input.mask, len - at)),+)

@@ -158,6 +158,12 @@ pub fn prefetch<T>(_address: *const T) {
     }
 }
 
+/// [`prefetch`] for `len` elements.
+#[inline(always)]
+pub fn prefetch_run<T>(start: *const T, len: usize) {
+    (0..len * size_of::<T>()).step_by(64).for_each(|byte| prefetch(start.wrapping_byte_add(byte)));
+}
+
 /// Runs the body for each vector of a row of `$len` elements. `$left` counts the elements from `$at` to the end.
 ///
 /// The body is compiled twice, so that whole vectors pay nothing for the masks of the last one.

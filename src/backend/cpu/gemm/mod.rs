@@ -10,7 +10,7 @@ mod tests;
 
 use self::pairs::{NATIVE, PLAIN, UNPACKED, add_product};
 use super::memory::{Ptr, Scratch, opaque};
-use super::simd::{Float, Lanes, Simd, for_vectors, lanes, lanes_of, prefetch, unrolled, with_simd};
+use super::simd::{Float, Lanes, Simd, for_vectors, lanes, lanes_of, prefetch, prefetch_run, unrolled, with_simd};
 use crate::pointwise::real::Real;
 
 /// Rows of the result in one tile of registers.
@@ -285,11 +285,6 @@ impl<T: Float> Right<T> {
     }
 }
 
-#[inline(always)]
-pub fn prefetch_run<T>(start: *const T, len: usize) {
-    (0..len * size_of::<T>()).step_by(64).for_each(|byte| prefetch(start.wrapping_byte_add(byte)));
-}
-
 /// Copies `a` into panels of `TILE_ROWS` rows, each stored column by column.
 ///
 /// # Safety
@@ -326,10 +321,22 @@ unsafe fn pack_right<S: Simd, T: Float>(simd: S, b: Matrix<T>, first: Matrix<T>)
     // SAFETY: loads stop at the edges of `b`, and stores stay inside the panels.
     unsafe {
         if b.column_stride == 1 {
-            for k in 0..b.rows {
-                prefetch_run(b.at(k + ROWS_AHEAD / 2, 0), b.columns);
-                for_vectors!(lanes, b.columns, |column, left| Lanes::load(simd, b.at(k, column), left)
-                    .store(place(k, column), lanes));
+            // The panels share their sets of the cache, so each gets several rows before the next is touched.
+            for first in (0..b.rows).step_by(ROWS_AHEAD) {
+                let rows = first..b.rows.min(first + ROWS_AHEAD);
+                for column in (0..b.columns).step_by(width) {
+                    let count = width.min(b.columns - column);
+                    for k in rows.clone() {
+                        let (from, to) = (b.at(k, column), place(k, column));
+                        prefetch_run(b.at(k + ROWS_AHEAD, column), width);
+                        if count == width {
+                            std::ptr::copy_nonoverlapping(from, to, width);
+                        } else {
+                            for_vectors!(lanes, count, |at, left| Lanes::load(simd, from.add(at), left)
+                                .store(to.add(at), lanes));
+                        }
+                    }
+                }
             }
         } else if b.row_stride == 1 {
             for column in (0..b.columns).step_by(lanes) {

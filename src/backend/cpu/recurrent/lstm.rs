@@ -1,8 +1,8 @@
 //! An LSTM layer.
 
-use super::super::gemm::{Matrix, Start, prefetch_run};
+use super::super::gemm::{Matrix, Start};
 use super::super::memory::Ptr;
-use super::super::simd::{Float, Lanes, Simd, for_vectors, with_simd};
+use super::super::simd::{Float, Lanes, Simd, for_vectors, prefetch_run, with_simd};
 use super::{Layer, block};
 use crate::backend::{Array, Lstm};
 use crate::pointwise::real::{Real, sigmoid, tanh};
