@@ -2,8 +2,8 @@
 //! `float64` inputs, and with its plain definition. It is small enough for a memory checker or an emulator.
 
 use rushlight::autograd::{Pass, grad};
-use rushlight::backend::Combine;
-use rushlight::ops::BatchNorm;
+use rushlight::backend::{Combine, Rank};
+use rushlight::ops::{BatchNorm, Padding};
 use rushlight::{DType, Device, Generator, Index, Result, Tensor};
 
 /// A function of a `[6, width]` matrix.
@@ -29,6 +29,29 @@ const CASES: &[Case] = &[
     ("order", |x, _| x.sort(1, true)?.0 + x.topk(1, 1, false)?.0 + x.extreme_along(Combine::Min, 0, true)?.0),
     ("gather", |x, width| x.gather(1, &indices(width, &[6, 9])?)?.index_select(0, &indices(6, &[20])?)),
     ("flip", |x, _| x.repeat(&[4, 1])?.flip(&[1])?.triangle(false, 2)),
+    ("pad", |x, _| x.roll(&[2, -1], &[0, 1])?.pad(&[1, 1, 5, -1], Padding::Symmetric)),
+    ("transpose", |x, _| x.repeat(&[4, 1])?.matrix_transpose()?.contiguous()),
+    ("rank", |x, _| x.of_rank(Rank::Median, 1, true)?.0 + x.repeat(&[1, 3])?.cumsum(1)?.topk(1, 1, true)?.0),
+    ("search", |x, _| {
+        x.sort(1, false)?
+            .0
+            .search_sorted(x, true)?
+            .flatten(0, 1)?
+            .bincount(None, 0)?
+            .gt(5)?
+            .nonzero()?
+            .sum(&[], false)?
+            * x
+    }),
+    ("resample", |x, width| {
+        let along = |x: &Tensor, dim, len| x.resample(dim, &indices(len, &[3, 5])?, &x.new_full(&[3, 5], 0.5)?);
+        along(&along(x, 0, 6)?, 1, width)
+    }),
+    ("linear algebra", |x, width| {
+        let identity = x.new_full(&[width, width], 1)?.triangle(true, 0)?.triangle(false, 0)?;
+        let definite = (x.matrix_transpose()?.matmul(x)? + identity * 9.0)?;
+        definite.cholesky()?.flip(&[0])?.solve(x, false)? * x.singular_values()?.mean(&[], false)
+    }),
     ("mask", |x, _| x.get(&[Index::Tensor(x.gt(0.0)?)])),
     ("product", |x, _| x.matmul(&x.matrix_transpose()?)?.matmul(x)),
     ("softmax", |x, _| x.softmax(1)? + x.log_softmax(1)?),

@@ -138,6 +138,11 @@ impl Array {
         Self { buffer: self.buffer.clone(), layout, dtype: self.dtype }
     }
 
+    /// A range of the slices along one dimension.
+    pub(crate) fn narrowed(&self, dim: usize, range: std::ops::Range<usize>) -> Self {
+        self.with_layout(self.layout.narrowed(dim, range.start, range.len()))
+    }
+
     /// The array read as `shape`, which it must broadcast to.
     pub(crate) fn broadcast_to(&self, shape: &[usize]) -> Self {
         let strides = self.layout.broadcast_strides(shape);

@@ -1,6 +1,6 @@
 //! Kernels that a back end may offer. Each has a plain composition in `ops`, which defines it and stands in for it.
 
-use super::Array;
+use super::{Array, Combine, Runs};
 use crate::base::Result;
 
 /// Layer or RMS normalisation of each row.
@@ -173,6 +173,27 @@ pub struct SgdUpdate<'a, T = Array> {
     pub velocity: Option<&'a T>,
 }
 
+/// The arguments of [`Backend::scatter`](super::Backend::scatter), apart from its destination.
+#[derive(Clone, Copy)]
+#[allow(missing_docs)]
+pub struct Scatter<'a> {
+    pub combine: Option<Combine>,
+    pub source: &'a Array,
+    pub dim: usize,
+    pub index: &'a Array,
+}
+
+/// A place in ascending order, in which equal elements keep their order and NaN comes last.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rank {
+    /// This one, counted from 0.
+    Nth(usize),
+    /// The middle one, or the lower of the two. If there is a NaN, that of the first NaN.
+    Median,
+    /// The median of the elements that are not NaN.
+    MedianOfNumbers,
+}
+
 /// Each method returns whether it did the work. One that declines has written nothing.
 ///
 /// Arrays are contiguous, not empty and of one floating-point dtype, unless their description says otherwise.
@@ -267,8 +288,52 @@ pub trait Fused {
         Ok(false)
     }
 
-    /// The `int64` positions of the set elements of a flat `bool` mask, which the back end allocates.
-    fn true_positions(&self, mask: &Array) -> Result<Option<Array>> {
+    /// `[count, rank]`, which the back end allocates: the `int64` indices of each set element of a `bool` mask.
+    fn nonzero(&self, mask: &Array) -> Result<Option<Array>> {
         Ok(None)
+    }
+
+    /// Sets `out`, which is dense, to `start`, and scatters into it. The arrays have any dtype and strides.
+    fn scatter_onto(&self, start: &Array, scatter: Scatter, out: &Array) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Takes, along each dimension at once, the indices that its runs name. `input` has any dtype and strides.
+    fn rearrange(&self, input: &Array, runs: &[Runs], out: &Array) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// Copies `[count, rows, columns]`, of any dtype and strides, with zeros where `column - row` is above `diagonal`,
+    /// or below it if `upper`.
+    fn triangle(&self, input: &Array, upper: bool, diagonal: i64, out: &Array) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// `out[i, j, k]` is the sum over `t` of `input[i, places[t, j], k] * weights[t, j]`. `places` is `int64`, and one
+    /// out of range is an index error, as in `gather`.
+    fn resample(&self, input: &Array, places: &Array, weights: &Array, out: &Array) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// For each element along `dim`, the last `int64` index up to it of the `Max` or `Min` so far, or of a NaN.
+    /// `input` has any dtype and strides.
+    fn arg_scan(&self, combine: Combine, input: &Array, dim: usize, out: &Array) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// The `int64` index of the element of one rank along `dim`. `input` has any dtype and strides.
+    fn arg_rank(&self, rank: Rank, input: &Array, dim: usize, out: &Array) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// For each of `[rows, m]` values, the `int64` number of elements in its row of the ascending `[rows, n]` that are
+    /// less, or if `right` not greater. Both have one dtype, which may be any, and any strides.
+    fn search_sorted(&self, sorted: &Array, values: &Array, right: bool, out: &Array) -> Result<bool> {
+        Ok(false)
+    }
+
+    /// How often each index of `out` occurs in `values`. Both are vectors of `int64`.
+    fn bincount(&self, values: &Array, out: &Array) -> Result<bool> {
+        Ok(false)
     }
 }

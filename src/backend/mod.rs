@@ -12,15 +12,18 @@ pub mod gpu;
 mod host_memory;
 pub mod profiler;
 mod registry;
+mod runs;
 pub(crate) mod tracer;
 mod window;
 
 pub use array::{Array, Buffer, Memory};
 pub use fused::{
-    AdamSettings, AdamUpdate, Attention, ChannelNorm, CrossEntropy, Fused, Gru, Lstm, Norm, SgdSettings, SgdUpdate,
+    AdamSettings, AdamUpdate, Attention, ChannelNorm, CrossEntropy, Fused, Gru, Lstm, Norm, Rank, Scatter, SgdSettings,
+    SgdUpdate,
 };
 pub use host_memory::{HostMemory, check_room};
 pub use registry::register;
+pub use runs::{Run, Runs};
 pub use window::Window;
 
 use crate::base::{DType, Device, Error, ErrorKind, Result, Scalar};

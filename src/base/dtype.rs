@@ -79,6 +79,16 @@ impl DType {
         !matches!(self, Self::Bool | Self::U8 | Self::U16 | Self::U32)
     }
 
+    /// The least and the greatest value: the infinities, if there are any.
+    pub fn limits(self) -> [Scalar; 2] {
+        let most = i64::MAX >> (64 - 8 * self.size() - usize::from(!self.is_signed()));
+        match self.category() {
+            Category::Bool => [false, true].map(Scalar::Bool),
+            Category::Int => [if self.is_signed() { !most } else { 0 }, most].map(Scalar::Int),
+            Category::Float => [f64::NEG_INFINITY, f64::INFINITY].map(Scalar::Float),
+        }
+    }
+
     /// The dtype that intermediate results are kept in: `float32` for the 16-bit floats.
     pub fn widened(self) -> Self {
         if self.is_half() { Self::F32 } else { self }

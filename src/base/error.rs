@@ -18,6 +18,8 @@ pub enum ErrorKind {
     NotImplemented,
     /// An allocation that failed.
     OutOfMemory,
+    /// A matrix that cannot be factorised.
+    LinAlg,
 }
 
 /// An error: what was asked, what was found and what to do.

@@ -158,7 +158,7 @@ impl Tensor {
     fn record_overwrite(&self, name: &'static str, source: Option<&Self>) -> Result<()> {
         self.record_write(name, [Some(self), source], [None; 0], |step| {
             let grad = step.grad();
-            Ok([step.when(0, || grad.new_full(&[], 0)?.broadcast_to(grad.shape()))?, Some(grad.clone())])
+            Ok([step.when(0, || grad.zeros_as(grad.shape()))?, Some(grad.clone())])
         })
     }
 }

@@ -30,6 +30,11 @@ impl Tensor {
         Self::full(shape, value, self.dtype(), self.device())
     }
 
+    /// One zero of this tensor's dtype and device, broadcast to `shape`.
+    pub(super) fn zeros_as(&self, shape: &[usize]) -> Result<Self> {
+        self.new_full(&[], 0)?.broadcast_to(shape)
+    }
+
     /// The numbers from `start`, in steps of `step`, that come before `end`.
     pub fn arange(start: Scalar, end: Scalar, step: Scalar, dtype: DType, device: Device) -> Result<Self> {
         // As in PyTorch, `int64` rounds the three numbers before it counts, and other integers only after.
@@ -64,17 +69,20 @@ impl Tensor {
         out.to_device(device)
     }
 
-    /// `steps` evenly spaced numbers from `start` to `end`, both included.
+    /// `steps` evenly spaced numbers from `start` to `end`, both included. For integers the ends are made whole first.
     pub fn linspace(start: f64, end: f64, steps: usize, dtype: DType, device: Device) -> Result<Self> {
-        let (out, last) = (Self::empty(&[steps], dtype, device)?, steps.saturating_sub(1) as f64);
-        let (step, half) = if steps > 1 { ((end - start) / last, (steps / 2) as f64) } else { (0.0, 1.0) };
-        let numbers = [step, start, end, half, last].map(|number| Operand::Scalar(number.into()));
-        // Counting from the nearer end makes both ends exact.
-        let formula = formula!("linspace", |position, step, start, end, half, last| position
-            .lt(half)
-            .choose(position * step + start, (position - last) * step + end));
+        let fits = dtype.is_float() || (start.is_finite() && end.is_finite());
+        ensure!(fits, Runtime, "linspace: {dtype} cannot hold the range from {start} to {end}");
+        let [start, end] = [start, end].map(|bound| if dtype.is_float() { bound } else { bound.trunc() });
+        let out = Self::empty(&[steps], dtype, device)?;
+        let (step, half) = if steps > 1 { ((end - start) / (steps - 1) as f64, steps / 2) } else { (0.0, steps) };
         let class = if device == Device::Gpu && dtype.is_float() { Class::of(dtype) } else { Class::F64 };
-        out.array().assign_map(formula, class, &[&[Operand::Position], &numbers[..]].concat())?;
+        let formula = formula!("linspace", |position, before, step, origin| (position - before) * step + origin);
+        // Counting from the nearer end makes both ends exact.
+        for (part, before, origin) in [(0..half, 0.0, start), (half..steps, (steps - half) as f64 - 1.0, end)] {
+            let [before, step, origin] = [before, step, origin].map(|number| Operand::Scalar(number.into()));
+            out.array().narrowed(0, part).assign_map(formula, class, &[Operand::Position, before, step, origin])?;
+        }
         Ok(out)
     }
 

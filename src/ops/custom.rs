@@ -121,7 +121,8 @@ impl Elementwise {
         self.evaluate(args)
     }
 
-    fn evaluate(&self, args: &[Arg]) -> Result<Tensor> {
+    /// [`Elementwise::apply`] for a caller that has compared the dtypes already.
+    pub fn evaluate(&self, args: &[Arg]) -> Result<Tensor> {
         let Traced { formula, compute, result, .. } = &*self.0;
         let out = no_grad(|| formula.apply_as(args, *compute, result.dtype()))?;
         if !result.requires_grad() {

@@ -1,8 +1,8 @@
 //! Reading and writing by a tensor of indices along one dimension.
 
 use super::promotion::{Arg, same_device, same_kind};
-use crate::autograd::tracks;
-use crate::backend::{Array, Combine};
+use crate::autograd::{Step, tracks};
+use crate::backend::{Array, Combine, Scatter};
 use crate::base::{DType, Dims, Error, ErrorKind, Layout, Result, Shape, ensure};
 use crate::tensor::Tensor;
 
@@ -31,8 +31,22 @@ fn as_index(name: &str, index: &Tensor) -> Result<Tensor> {
 }
 
 /// `gather` and `scatter` report a bad index as PyTorch's do.
-fn as_runtime_error(error: Error) -> Error {
+pub(super) fn as_runtime_error(error: Error) -> Error {
     if error.kind() == ErrorKind::Index { Error::new(ErrorKind::Runtime, error.into_cause()) } else { error }
+}
+
+/// The gradients of a scatter that overwrites or sums, for its destination and its source. It has saved its index.
+fn scatter_grads(step: &Step, combine: Option<Combine>, dim: usize) -> Result<[Option<Tensor>; 2]> {
+    let (grad, index) = (step.grad(), step.get(0));
+    let old = || match combine {
+        Some(_) => Ok(grad.clone()),
+        None => grad.scattered(None, dim, index, &grad.zeros_as(index.shape())?),
+    };
+    let new = || match index.numel() {
+        0 => grad.new_full(step.shape(1), 0),
+        _ => grad.gather_checked(dim, index)?.reshape_to(step.shape(1)),
+    };
+    Ok([step.when(0, old)?, step.when(1, new)?])
 }
 
 impl Tensor {
@@ -54,9 +68,7 @@ impl Tensor {
             out.backend()?.gather(&cropped(self.array(), index.shape(), Some(dim)), dim, &index, &out)?;
         }
         Self::from(out).record("gather", [self], [index], move |step| {
-            let total = step.grad().new_full(step.shape(0), 0)?;
-            total.scatter_checked(Some(Combine::Sum), dim, step.get(0), step.grad())?;
-            Ok([total])
+            Ok([step.grad().zeros_as(step.shape(0))?.scattered(Some(Combine::Sum), dim, step.get(0), step.grad())?])
         })
     }
 
@@ -71,8 +83,37 @@ impl Tensor {
         source: impl Into<Arg<'a>>,
         combine: Option<Combine>,
     ) -> Result<()> {
+        let (dim, index, source) = self.scatter_operands(dim, index, source.into())?;
+        self.check_differentiable(combine, &source)?;
+        self.scatter_checked(combine, dim, &index, &source).map_err(as_runtime_error)
+    }
+
+    /// [`Tensor::scatter_`] on a copy.
+    pub fn scatter<'a>(
+        &self,
+        dim: isize,
+        index: &Self,
+        source: impl Into<Arg<'a>>,
+        combine: Option<Combine>,
+    ) -> Result<Self> {
+        let (dim, index, source) = self.scatter_operands(dim, index, source.into())?;
+        self.check_differentiable(combine, &source)?;
+        self.scattered(combine, dim, &index, &source).map_err(as_runtime_error)
+    }
+
+    fn check_differentiable(&self, combine: Option<Combine>, source: &Self) -> Result<()> {
+        ensure!(
+            matches!(combine, None | Some(Combine::Sum)) || !tracks([self, source]),
+            NotImplemented,
+            "scatter: this reduction has no gradient: use scatter_reduce"
+        );
+        Ok(())
+    }
+
+    /// The dimension, the `int64` index, and as much of the source as that covers.
+    pub(super) fn scatter_operands(&self, dim: isize, index: &Self, source: Arg) -> Result<(usize, Self, Self)> {
         let dim = self.wrap_dim(dim)?;
-        let source = match source.into() {
+        let source = match source {
             Arg::Tensor(source) => source.clone(),
             Arg::Scalar(value) => self.new_full(&[], value)?.broadcast_to(index.shape())?,
         };
@@ -83,19 +124,13 @@ impl Tensor {
             Runtime,
             "scatter: an index of shape {theirs} must fit in src {values}, and in {ours} apart from dimension {dim}"
         );
-        let has_gradient = matches!(combine, None | Some(Combine::Sum));
-        ensure!(
-            has_gradient || !tracks([self, &source]),
-            NotImplemented,
-            "scatter: this reduction has no gradient: use scatter_reduce"
-        );
         let source = match index.numel() > 0 && source.rank() == index.rank() && source.shape() != index.shape() {
             true => {
                 source.partial_view("slice", |layout| Layout::new(index.shape(), &layout.strides, layout.offset))?
             }
             false => source,
         };
-        self.scatter_checked(combine, dim, &as_index("scatter", index)?, &source).map_err(as_runtime_error)
+        Ok((dim, as_index("scatter", index)?, source))
     }
 
     pub(super) fn scatter_checked(
@@ -105,42 +140,51 @@ impl Tensor {
         index: &Self,
         source: &Self,
     ) -> Result<()> {
-        same_kind("scatter", [self, source])?;
-        same_device("scatter", [self, index])?;
         self.check_writable([source])?;
         self.check_distinct_elements()?;
-        if index.numel() > 0 {
-            ensure!(self.numel() > 0, Index, "every index is out of bounds for dimension {dim} with size 0");
-            let apart = |input: &Self| {
-                let array = input.array();
-                let is_shared =
-                    std::sync::Arc::ptr_eq(&array.buffer, &self.array().buffer) || array.may_overlap(self.array());
-                if is_shared { array.copy_as(array.dtype) } else { Ok(array.clone()) }
-            };
-            let index = cropped(&apart(index)?, &[], None);
-            let (source, out) =
-                (cropped(&apart(source)?, index.shape(), None), cropped(self.array(), index.shape(), Some(dim)));
-            out.backend()?.scatter(combine, &source, dim, &index, &out)?;
+        self.scatter_into(self.array(), combine, dim, index, source)?;
+        self.record_write("scatter", [self, source], [index], move |step| scatter_grads(step, combine, dim))
+    }
+
+    /// [`Tensor::scatter_checked`] on a copy.
+    pub(super) fn scattered(&self, combine: Option<Combine>, dim: usize, index: &Self, source: &Self) -> Result<Self> {
+        let out = Array::empty_with(self.layout().compacted(), self.dtype(), self.device())?;
+        self.scatter_into(&out, combine, dim, index, source)?;
+        Self::from(out).record("scatter", [self, source], [index], move |step| scatter_grads(step, combine, dim))
+    }
+
+    /// Scatters onto this tensor's values in `out`, which is its own array or a new one.
+    fn scatter_into(
+        &self,
+        out: &Array,
+        combine: Option<Combine>,
+        dim: usize,
+        index: &Self,
+        source: &Self,
+    ) -> Result<()> {
+        same_kind("scatter", [self, source])?;
+        same_device("scatter", [self, index])?;
+        let shares_out = |array: &Array| std::sync::Arc::ptr_eq(&array.buffer, &out.buffer);
+        let start = Some(self.array()).filter(|start| !shares_out(start));
+        let begin = || start.map_or(Ok(()), |start| out.assign(start));
+        if index.numel() == 0 {
+            return begin();
         }
-        self.record_write("scatter", [self, source], [index], move |step| {
-            let (grad, index) = (step.grad(), step.get(0));
-            let old = step.when(0, || {
-                if combine.is_some() {
-                    return Ok(grad.clone());
-                }
-                let rest = grad.copy()?;
-                rest.scatter_checked(None, dim, index, &grad.new_full(&[], 0)?.broadcast_to(index.shape())?)?;
-                Ok(rest)
-            })?;
-            let new = || {
-                if index.numel() == 0 {
-                    grad.new_full(step.shape(1), 0)
-                } else {
-                    grad.gather_checked(dim, index)?.reshape_to(step.shape(1))
-                }
-            };
-            Ok([old, step.when(1, new)?])
-        })
+        ensure!(self.numel() > 0, Index, "every index is out of bounds for dimension {dim} with size 0");
+        let apart = |array: &Array| match shares_out(array) || array.may_overlap(out) {
+            true => array.copy_as(array.dtype),
+            false => Ok(array.clone()),
+        };
+        let index = &cropped(&apart(index.array())?, &[], None);
+        let source = &cropped(&apart(source.array())?, index.shape(), None);
+        let (reached, backend) = (cropped(out, index.shape(), Some(dim)), out.backend()?);
+        if let Some(start) = start.filter(|start| start.shape() == reached.shape())
+            && backend.scatter_onto(start, Scatter { combine, source, dim, index }, out)?
+        {
+            return Ok(());
+        }
+        begin()?;
+        backend.scatter(combine, source, dim, index, &reached)
     }
 
     /// A line of indices spread over this tensor's other dimensions.
@@ -175,6 +219,16 @@ impl Tensor {
     /// Adds each slice of `source` along one dimension to the slice that a line of indices names.
     pub fn index_add_(&self, dim: isize, index: &Self, source: &Self) -> Result<()> {
         let dim = self.wrap_dim(dim)?;
+        self.scatter_checked(Some(Combine::Sum), dim, &self.index_of_slices(dim, index, source)?, source)
+    }
+
+    /// [`Tensor::index_add_`] on a copy.
+    pub fn index_add(&self, dim: isize, index: &Self, source: &Self) -> Result<Self> {
+        let dim = self.wrap_dim(dim)?;
+        self.scattered(Some(Combine::Sum), dim, &self.index_of_slices(dim, index, source)?, source)
+    }
+
+    fn index_of_slices(&self, dim: usize, index: &Self, source: &Self) -> Result<Self> {
         let spread = self.spread_index("index_add", dim, index)?;
         let (found, expected) = (Shape(source.shape()), Shape(spread.shape()));
         ensure!(
@@ -182,7 +236,7 @@ impl Tensor {
             Runtime,
             "index_add: the source has shape {found}, but the index calls for {expected}"
         );
-        self.scatter_checked(Some(Combine::Sum), dim, &spread, source)
+        Ok(spread)
     }
 
     /// The rows of this table that `ids` name. The row `padding` gets no gradient.
@@ -192,8 +246,8 @@ impl Tensor {
         let rows = self.detach().index_select(0, &line)?;
         let out = Self::from(rows.array().reshape(&[ids.shape(), &[width]].concat())?);
         out.record("embedding", [self], [&line], move |step| {
-            let (line, total) = (step.get(0), step.grad().new_full(step.shape(0), 0)?);
-            total.index_add_(0, line, &step.grad().reshape_to(&[line.numel(), width])?)?;
+            let (line, grad) = (step.get(0), step.grad());
+            let total = grad.zeros_as(step.shape(0))?.index_add(0, line, &grad.reshape_to(&[line.numel(), width])?)?;
             if let Some(padding) = padding {
                 total.select(0, padding as isize)?.fill_(0)?;
             }

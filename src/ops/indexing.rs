@@ -233,33 +233,31 @@ impl Tensor {
     }
 
     /// The row-major positions of the elements that are not zero.
-    fn true_positions(&self) -> Result<Self> {
-        let (count, device) = (self.numel(), self.device());
-        let mask = self.detach().to_dtype(DType::Bool)?.contiguous()?.reshape_to(&[count])?;
-        if count == 0 {
-            return Self::empty(&[0], DType::I64, device);
-        }
-        if let Some(positions) = device.backend()?.true_positions(mask.array())? {
-            return Ok(positions.into());
-        }
-        // Set elements go to their rank, counted from 1. The others add nothing to the rank before them.
-        let ranks = mask.cumsum(0)?;
-        let found = ranks.select(0, -1)?.item()?.to::<i64>() as usize;
-        let positions = ranks.new_full(&[found + 1], 0)?;
-        positions.scatter_(
-            0,
-            &ranks,
-            &mask.choose(&Self::indices_along(&[count], 0, device)?, 0)?,
-            Some(Combine::Sum),
-        )?;
-        positions.narrow(0, 1, found)?.copy()
+    pub(super) fn true_positions(&self) -> Result<Self> {
+        let rows = self.detach().reshape_to(&[self.numel()])?.nonzero()?;
+        rows.reshape_to(&rows.shape()[..1])
     }
 
     /// The indices of the elements that are not zero, one row for each.
     pub fn nonzero(&self) -> Result<Self> {
-        let positions = self.true_positions()?.unsqueeze(1)?;
+        let (count, device) = (self.numel(), self.device());
+        if count == 0 {
+            return Self::empty(&[0, self.rank()], DType::I64, device);
+        }
+        let mask = self.array().cast(DType::Bool)?.contiguous()?;
+        if self.rank() > 0
+            && let Some(rows) = device.backend()?.nonzero(&mask)?
+        {
+            return Ok(rows.into());
+        }
+        // Set elements go to their rank, counted from 1. The others add nothing to the rank before them.
+        let mask = Self::from(mask.reshape(&[count])?);
+        let ranks = mask.cumsum(0)?;
+        let found = ranks.select(0, -1)?.item()?.to::<i64>() as usize;
+        let set = mask.choose(&Self::indices_along(&[count], 0, device)?, 0)?;
+        let positions = ranks.zeros_as(&[found + 1])?.index_add(0, &ranks, &set)?.narrow(0, 1, found)?.unsqueeze(1)?;
         if self.rank() == 1 {
-            return Ok(positions.detach());
+            return positions.copy();
         }
         let upload = |values: &[usize]| {
             Self::from_slice(&values.iter().map(|&value| value as i64).collect::<Vec<_>>(), &[values.len()])?

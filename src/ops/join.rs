@@ -1,10 +1,8 @@
 //! Operations that copy elements into a new arrangement.
 
-use super::promotion::{args, same_device};
-use super::view::wrap_dims;
+use super::promotion::same_device;
 use crate::backend::Array;
 use crate::base::{Dims, Layout, Result, Scalar, Shape, bail, ensure, wrap_dim};
-use crate::pointwise::formula;
 use crate::tensor::Tensor;
 
 impl Tensor {
@@ -33,7 +31,7 @@ impl Tensor {
         shape[dim] = sizes.iter().fold(0, |total, &size| total.saturating_add(size));
         let (out, mut start) = (Array::empty(&shape, dtype, first.device())?, 0);
         for (tensor, &size) in tensors.iter().zip(&sizes) {
-            out.with_layout(out.layout.narrowed(dim, start, size)).assign(tensor.array())?;
+            out.narrowed(dim, start..start + size).assign(tensor.array())?;
             start += size;
         }
         Self::from(out).record("cat", tensors.iter().copied(), [None; 0], move |step| {
@@ -92,58 +90,19 @@ impl Tensor {
         Self::from(out).record_linear("repeat", &tiled, |grad, shape| grad.reshape_to(shape))
     }
 
-    /// Reverses the order along each of `dims`.
-    pub fn flip(&self, dims: &[isize]) -> Result<Self> {
-        dims.iter().try_for_each(|&dim| self.wrap_dim(dim).map(drop))?;
-        let mut out = None;
-        for dim in wrap_dims(dims, self.rank())?
-            .into_iter()
-            .filter(|&dim| self.numel() > 0 && self.shape().get(dim) > Some(&1))
-        {
-            let last = self.shape()[dim] as i64 - 1;
-            let reversed = Self::arange(last.into(), (-1).into(), (-1).into(), crate::DType::I64, self.device())?;
-            out = Some(out.unwrap_or_else(|| self.detach()).index_select(dim as isize, &reversed)?);
-        }
-        let dims = dims.to_vec();
-        let out = out.map_or_else(|| self.detach().copy(), Ok)?;
-        out.record_linear("flip", self, move |grad, _| grad.flip(&dims))
-    }
-
-    /// Zeroes what lies above a diagonal of the last two dimensions, or what lies below it if `upper`.
-    pub fn triangle(&self, upper: bool, diagonal: i64) -> Result<Self> {
-        ensure!(
-            self.rank() >= 2,
-            Runtime,
-            "tril and triu need a tensor with at least 2 dimensions, not {}",
-            self.rank()
-        );
-        let shape = &self.shape()[self.rank() - 2..];
-        let (row, column) =
-            (Self::indices_along(shape, 0, self.device())?, Self::indices_along(shape, 1, self.device())?);
-        // Vectors hold twice as many narrow numbers.
-        let dtype = if shape[0].max(shape[1]) < 1 << 30 { crate::DType::I32 } else { crate::DType::I64 };
-        let (row, column) = (row.to_dtype(dtype)?, column.to_dtype(dtype)?);
-        let diagonal = diagonal.clamp(-1 - shape[0] as i64, 1 + shape[1] as i64);
-        let inside = match upper {
-            true => formula!("triu", |row, column, diagonal| (column - row).ge(diagonal)),
-            false => formula!("tril", |row, column, diagonal| (column - row).le(diagonal)),
-        };
-        inside.apply_as(args![&row, &column, diagonal], dtype, crate::DType::Bool)?.choose(self, false)
+    /// Each dimension that is padded, with its amounts before and after.
+    pub(super) fn padded_dims(&self, amounts: &[isize]) -> Result<impl Iterator<Item = (usize, [isize; 2])>> {
+        let (rank, (pairs, odd)) = (self.rank(), amounts.as_chunks());
+        let fits = odd.is_empty() && pairs.len() <= rank;
+        ensure!(fits, Runtime, "pad: {} must hold a pair for each of at most {rank} dimensions", Shape(amounts));
+        Ok((0..rank).rev().zip(pairs.iter().copied()))
     }
 
     /// Pads with `value`. The amounts come in pairs, before and after, from the last dimension. Negative ones crop.
     pub fn constant_pad(&self, amounts: &[isize], value: Scalar) -> Result<Self> {
-        let fits = amounts.len().is_multiple_of(2) && amounts.len() <= 2 * self.rank();
-        ensure!(
-            fits,
-            Runtime,
-            "pad: {} must hold a pair for each of at most {} dimensions",
-            Shape(amounts),
-            self.rank()
-        );
         let (mut kept, mut shape, mut starts) =
             (self.layout().clone(), Dims::from_slice(self.shape()), Dims::from_elem(0, self.rank()));
-        for (dim, &[before, after]) in (0..self.rank()).rev().zip(amounts.as_chunks().0) {
+        for (dim, [before, after]) in self.padded_dims(amounts)? {
             let cropped = (shape[dim] as isize).saturating_add(before.min(0)).saturating_add(after.min(0));
             ensure!(
                 cropped >= 0,

@@ -136,7 +136,7 @@ pub fn sgd_step(settings: &SgdSettings, updates: &[SgdUpdate<Tensor>]) -> Result
 
 /// Scales the gradients in place so that together they have a 2-norm of at most `limit`, and returns the norm they had.
 pub fn clip_grad_norm(grads: &[&Tensor], limit: f64) -> Result<Tensor> {
-    let Some(&first) = grads.first() else { return Tensor::zeros(&[], crate::default_dtype(), Device::Cpu) };
+    let Some(&first) = grads.first() else { return total_norm(grads, 2.0) };
     let mut buffers = rustc_hash::FxHashSet::default();
     let mut are_plain = same_kind("clip_grad_norm", grads.iter().copied()).is_ok();
     for &grad in grads {
@@ -151,15 +151,25 @@ pub fn clip_grad_norm(grads: &[&Tensor], limit: f64) -> Result<Tensor> {
         grads.iter().for_each(|grad| grad.bump_version());
         return Ok(total.into());
     }
-    // Gradients on several devices meet on the host, which has every dtype.
-    let home = if grads.iter().all(|grad| grad.device() == first.device()) { first.device() } else { Device::Cpu };
+    let total = total_norm(grads, 2.0)?;
+    clip_with_norm(grads, limit, &total).map(|()| total)
+}
+
+/// The `order`-norm of all the tensors' elements taken as one vector.
+pub fn total_norm(tensors: &[&Tensor], order: f64) -> Result<Tensor> {
+    let Some(first) = tensors.first() else { return Tensor::zeros(&[], crate::default_dtype(), Device::Cpu) };
+    // Tensors on several devices meet on the host, which has every dtype.
+    let home = if tensors.iter().all(|it| it.device() == first.device()) { first.device() } else { Device::Cpu };
+    let norm = |tensor: &&Tensor| tensor.detach().vector_norm(order, &[], false)?.to_device(home);
+    let norms: Vec<Tensor> = tensors.iter().map(norm).collect::<Result<_>>()?;
+    Tensor::stack(&norms.iter().collect::<Vec<_>>(), 0)?.vector_norm(order, &[], false)
+}
+
+/// Scales gradients whose norm is known to be `total` in place, so that it is at most `limit`.
+pub fn clip_with_norm(grads: &[&Tensor], limit: f64, total: &Tensor) -> Result<()> {
     no_grad(|| {
-        let norms: Vec<Tensor> =
-            grads.iter().map(|grad| grad.vector_norm(2.0, &[], false)?.to_device(home)).collect::<Result<_>>()?;
-        let total = Tensor::stack(&norms.iter().collect::<Vec<_>>(), 0)?.vector_norm(2.0, &[], false)?;
         let factor =
-            formula!("clip", |total, limit| (limit / (total + 1e-6)).minimum(1.0)).apply(args![&total, limit])?;
-        grads.iter().try_for_each(|grad| grad.mul_(&factor.to(grad.device(), grad.dtype().widened())?))?;
-        Ok(total)
+            formula!("clip", |total, limit| (limit / (total + 1e-6)).minimum(1.0)).apply(args![total, limit])?;
+        grads.iter().try_for_each(|grad| grad.mul_(&factor.to(grad.device(), grad.dtype().widened())?))
     })
 }

@@ -94,18 +94,16 @@ impl Tensor {
 
     /// The running `Max` or `Min` along one dimension, and the last index at which it stands.
     pub fn running_extreme(&self, combine: Combine, dim: isize) -> Result<(Self, Self)> {
-        let (input, device) = (self.detach(), self.device());
-        let best = input.scan(combine, dim)?;
-        let indices = if self.rank() == 0 {
-            Self::zeros(&[], DType::I64, device)?
-        } else {
-            let wins = formula!("wins", |x, best| x.eq(best) + x.isnan()).apply_as(
-                args![&input, &best],
-                self.dtype(),
-                DType::Bool,
-            )?;
-            wins.choose(&Self::indices_along(self.shape(), self.wrap_dim(dim)?, device)?, 0)?.scan(Combine::Max, dim)?
-        };
+        let (input, along) = (self.detach(), self.wrap_dim(dim)?);
+        let mut indices = Self::empty(self.shape(), DType::I64, self.device())?;
+        if self.numel() <= 1 {
+            indices.array().fill(0)?;
+        } else if !self.device().backend()?.arg_scan(combine, self.array(), along, indices.array())? {
+            let (wins, best) = (formula!("wins", |x, best| x.eq(best) + x.isnan()), input.scan(combine, dim)?);
+            let wins = wins.apply_as(args![&input, &best], self.dtype(), DType::Bool)?;
+            indices =
+                wins.choose(&Self::indices_along(self.shape(), along, self.device())?, 0)?.scan(Combine::Max, dim)?;
+        }
         Ok((self.gather(dim, &indices)?, indices))
     }
 }

@@ -350,8 +350,7 @@ impl Tensor {
             let part = |(grad, &size): (&Option<Self>, &usize)| {
                 let mut shape = Dims::from_slice(step.shape(0));
                 shape[dim] = size;
-                grad.as_ref()
-                    .map_or_else(|| model.new_full(&[], 0)?.broadcast_to(&shape), |grad| grad.reshape_to(&shape))
+                grad.as_ref().map_or_else(|| model.zeros_as(&shape), |grad| grad.reshape_to(&shape))
             };
             let parts: Vec<Self> = step.grads.iter().zip(&sizes).map(part).collect::<Result<_>>()?;
             Ok([Self::cat(&parts.iter().collect::<Vec<_>>(), dim as isize)?])

@@ -358,7 +358,10 @@ pub fn atan<R: Real>(x: R) -> R {
 fn scaled_erfc<R: Real>(x: R) -> R {
     let t = x.constant(2.0) / (x.abs() + 2.0);
     let u = t.mul_add(x.constant(2.0), x.constant(-1.0));
-    t * polynomial(u, x.by_precision(&ERFC_SINGLE[..], &ERFC_DOUBLE[..]))
+    // Each step of a polynomial waits for the last, so two parts side by side are quicker.
+    let coefficients = x.by_precision(&ERFC_SINGLE[..], &ERFC_DOUBLE[..]);
+    let ((low, high), square) = (coefficients.split_at(4), u * u);
+    t * polynomial(u, high).mul_add(square * square, polynomial(u, low))
 }
 
 /// `erfc(|x|)`.

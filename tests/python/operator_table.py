@@ -271,7 +271,7 @@ def suite(rows):
         def test_gpu(self, row, gpu):
             got = row.results(device=gpu)
             assert_same(got, row.results(), row.tolerance)
-            if row.name != "Tensor.cpu" and (leaves_of(row) or "device" in row.kwargs):
+            if leaves_of(row) or "device" in row.kwargs:
                 assert all(result.is_cuda for result in got if isinstance(result, rl.Tensor))
 
         @check(leaves_of)

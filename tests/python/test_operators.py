@@ -118,3 +118,8 @@ def test_assert():
 def test_can_cast():
     assert rl.can_cast(rl.int64, rl.float16)
     assert not rl.can_cast(rl.float16, rl.int64)
+
+
+def test_ldexp_overflows_only_when_its_result_does(device):
+    x, powers = rl.tensor([2.0**-100, 0, 2.0**100, 1], device=device), rl.tensor([200, 2**40, -200, 200], device=device)
+    assert x.ldexp(powers).tolist() == [2.0**100, 0, 2.0**-100, rl.inf]

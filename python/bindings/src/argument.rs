@@ -47,6 +47,8 @@ macro_rules! arguments {
     )*};
 }
 
+pub(crate) use arguments;
+
 /// Any object at all.
 pub type Object = Py<PyAny>;
 
@@ -63,6 +65,11 @@ impl Operand {
             Self::Tensor(tensor) => Arg::Tensor(tensor),
             Self::Scalar(value) => Arg::Scalar(*value),
         }
+    }
+
+    #[inline]
+    pub fn args(operands: &[Self]) -> SmallVec<[Arg<'_>; 4]> {
+        operands.iter().map(Self::arg).collect()
     }
 }
 

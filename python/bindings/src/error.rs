@@ -5,6 +5,12 @@ use pyo3::prelude::*;
 use rushlight::{Error, ErrorKind};
 
 pyo3::create_exception!(rushlight, OutOfMemoryError, PyRuntimeError, "An allocation failed.");
+pyo3::create_exception!(
+    rushlight.linalg,
+    LinAlgError,
+    PyRuntimeError,
+    "A matrix is singular, is not positive definite, or defeated an iteration."
+);
 
 /// An error from either side, so that `?` works on both.
 pub struct Failure(Error);
@@ -42,6 +48,7 @@ impl From<Failure> for PyErr {
             ErrorKind::Value => PyValueError::new_err(message),
             ErrorKind::Type => PyTypeError::new_err(message),
             ErrorKind::NotImplemented => PyNotImplementedError::new_err(message),
+            ErrorKind::LinAlg => LinAlgError::new_err(message),
             ErrorKind::OutOfMemory => OutOfMemoryError::new_err(message),
         }
     }

@@ -31,6 +31,7 @@ fn _core(module: &Bound<PyModule>) -> PyResult<()> {
     module.add_class::<tensor::PyTensor>()?;
     module.add_class::<autograd::PyNode>()?;
     module.add("OutOfMemoryError", module.py().get_type::<error::OutOfMemoryError>())?;
+    module.setattr("LinAlgError", module.py().get_type::<error::LinAlgError>())?;
     module.setattr("__version__", env!("CARGO_PKG_VERSION"))?;
     types::install(module)?;
     registry::install(module, api::functions())

@@ -19,24 +19,29 @@ use crate::profiling::{self, holds_tensors};
 use crate::tensor::PyTensor;
 use crate::{nested, output};
 
-/// A top-level function.
-pub const FUNCTION: u8 = 1;
-/// A method of `Tensor`.
-pub const METHOD: u8 = 2;
-pub const KERNEL: u8 = 4;
-pub const RUNTIME: u8 = 8;
-/// Keeps the interpreter's lock however large its tensors are, because it does not touch their elements.
-pub const QUICK: u8 = 16;
-/// The function also takes `out=`.
-pub const OUT: u8 = 32;
-/// That `out=` must have the result's own dtype.
-pub const SAME_DTYPE: u8 = 64;
-/// Elementwise in its first two operands, of which the second may be nested lists. It also takes `strict=`.
-pub const BINARY: u8 = 128;
-pub const OPERATOR: u8 = FUNCTION | METHOD | OUT;
-pub const VIEW: u8 = FUNCTION | METHOD | QUICK;
+/// Where a function is offered, and what the parser does for it.
+pub type Flags = u16;
 
-const NAMESPACES: [(u8, &str); 4] =
+/// A top-level function.
+pub const FUNCTION: Flags = 1;
+/// A method of `Tensor`.
+pub const METHOD: Flags = 2;
+pub const KERNEL: Flags = 4;
+pub const RUNTIME: Flags = 8;
+/// Keeps the interpreter's lock however large its tensors are, because it does not touch their elements.
+pub const QUICK: Flags = 16;
+/// The function also takes `out=`.
+pub const OUT: Flags = 32;
+/// That `out=` must have the result's own dtype.
+pub const SAME_DTYPE: Flags = 64;
+/// Elementwise in its first two operands, of which the second may be nested lists. It also takes `strict=`.
+pub const BINARY: Flags = 128;
+/// Its first keyword-only parameter may instead come second, as in the old `add_(alpha, other)`.
+pub const OLD_FACTOR: Flags = 256;
+pub const OPERATOR: Flags = FUNCTION | METHOD | OUT;
+pub const VIEW: Flags = FUNCTION | METHOD | QUICK;
+
+const NAMESPACES: [(Flags, &str); 4] =
     [(FUNCTION, "function"), (METHOD, "method"), (KERNEL, "kernels"), (RUNTIME, "runtime")];
 const MOST_PARAMETERS: usize = 12;
 /// Calls on at least this many elements let other Python threads run.
@@ -63,7 +68,7 @@ pub type Body = Box<dyn for<'py> Fn(&Call<'_, 'py>) -> Fallible<Bound<'py, PyAny
 pub struct Function {
     pub name: String,
     pub summary: &'static str,
-    pub flags: u8,
+    pub flags: Flags,
     pub parameters: Vec<Parameter>,
     /// How many parameters may be given by position.
     pub positional: usize,
@@ -163,7 +168,7 @@ impl<'a, 'py> Call<'a, 'py> {
 /// A function as one namespace offers it.
 struct Entry {
     function: &'static Function,
-    namespace: u8,
+    namespace: Flags,
     defaults: Vec<Option<Py<PyAny>>>,
 }
 
@@ -178,10 +183,10 @@ impl Entry {
         self.function.flags & BINARY != 0
     }
 
-    /// Whether a call has the old form of `add_(alpha, other)` or `addcmul_(value, a, b)`, with its factor second.
+    /// Whether a call with one positional argument too many has its factor second.
     #[cold]
     fn has_old_factor(&self, second: Option<Borrowed<PyAny>>) -> bool {
-        ["add", "sub", "addcmul", "addcdiv"].contains(&self.function.name.trim_end_matches('_'))
+        self.function.flags & OLD_FACTOR != 0
             && second.is_some_and(|second| PyTensor::of(&second).is_none_or(|tensor| tensor.rank() == 0))
     }
 
@@ -287,28 +292,41 @@ impl Entry {
                 arguments[place] = Some(default.bind_borrowed(py));
             }
         }
-        if self.is_binary()
-            && let [Some(first), Some(second), ..] = arguments
-        {
+        if let ([Some(first), Some(second), ..], true) = (arguments, self.is_binary()) {
             listed = nested::operand_beside(&first, &second)?;
-            let second = listed.as_ref().map_or(second, Bound::as_borrowed);
-            arguments[1] = Some(second);
-            if is_strict && let (Some(a), Some(b)) = (PyTensor::of(&first), PyTensor::of(&second)) {
-                let (a, b) = (Shape(a.shape()), Shape(b.shape()));
-                require!(a.0 == b.0, Runtime, "{name}: with strict=True the shapes must be equal, not {a} and {b}");
+            let second = *arguments[1].insert(listed.as_ref().map_or(second, Bound::as_borrowed));
+            if is_strict {
+                require_equal_shapes(name, &first, &second)?;
             }
         }
-        let (arguments, span) = (&arguments[..self.defaults.len()], Span::begin());
+        let result = self.run(py, &arguments[..self.defaults.len()])?;
+        out.map_or(Ok(()), |out| output::write_out(name, &result, &out, function.flags & SAME_DTYPE != 0))?;
+        Ok(out.map_or(result, |out| out.to_owned()))
+    }
+
+    /// Runs the body, and tells the profiler of a call that makes tensors or works on their elements.
+    #[inline]
+    fn run<'py>(&self, py: Python<'py>, arguments: &[Option<Borrowed<'_, 'py, PyAny>>]) -> Fallible<Bound<'py, PyAny>> {
+        let (function, span) = (self.function, Span::begin());
         let result = (function.body)(&Call { py, function, arguments })?;
         if let Some(span) = span.filter(|_| self.namespace != RUNTIME)
             && (holds_tensors(&result)
                 || (function.flags & QUICK == 0 && arguments.iter().flatten().any(|it| holds_tensors(it))))
         {
-            profiling::report(span, name, &output::Context { py, arguments }, &result);
+            profiling::report(span, &function.name, &output::Context { py, arguments }, &result);
         }
-        out.map_or(Ok(()), |out| output::write_out(name, &result, &out, function.flags & SAME_DTYPE != 0))?;
-        Ok(out.map_or(result, |out| out.to_owned()))
+        Ok(result)
     }
+}
+
+/// What `strict=True` asks of two tensors.
+#[cold]
+fn require_equal_shapes(name: &str, first: &Bound<PyAny>, second: &Bound<PyAny>) -> Fallible<()> {
+    if let (Some(a), Some(b)) = (PyTensor::of(first), PyTensor::of(second)) {
+        let (a, b) = (Shape(a.shape()), Shape(b.shape()));
+        require!(a.0 == b.0, Runtime, "{name}: with strict=True the shapes must be equal, not {a} and {b}");
+    }
+    Ok(())
 }
 
 /// # Safety

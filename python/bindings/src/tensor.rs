@@ -143,15 +143,16 @@ impl PyTensor {
     }
 
     /// Runs an operator of two objects, or returns `NotImplemented` if one is no tensor, number, array or list.
+    /// Without `op` it is `@`.
     #[inline]
     fn binary<'py>(
-        name: &str,
+        op: Option<Op>,
         left: &Object<'py>,
         right: &Object<'py>,
         work: impl FnOnce(&Operand, &Operand) -> Fallible<Tensor> + Send,
     ) -> Fallible<Object<'py>> {
-        let py = left.py();
-        let (Some(a), Some(b)) = (operand(left, right, name)?, operand(right, left, name)?) else {
+        let (py, name) = (left.py(), op.map_or("matmul", |op| op.row().name));
+        let (Some(a), Some(b)) = (operand(op, [left, right], 0)?, operand(op, [left, right], 1)?) else {
             return Ok(py.NotImplemented().into_bound(py));
         };
         let context = &Context { py, arguments: &[Some(left.as_borrowed()), Some(right.as_borrowed())] };
@@ -160,15 +161,11 @@ impl PyTensor {
     }
 
     fn apply<'py>(op: Op, left: &Object<'py>, right: &Object<'py>) -> Fallible<Object<'py>> {
-        // `list += tensor` comes here before it tries to extend the list.
-        if op == Op::Add && left.is_exact_instance_of::<pyo3::types::PyList>() {
-            return Ok(left.py().NotImplemented().into_bound(left.py()));
-        }
-        Self::binary(op.row().name, left, right, |a, b| Ok(op.apply(&[a.arg(), b.arg()])?))
+        Self::binary(Some(op), left, right, |a, b| Ok(op.apply(&[a.arg(), b.arg()])?))
     }
 
     fn multiply<'py>(left: &Object<'py>, right: &Object<'py>) -> Fallible<Object<'py>> {
-        Self::binary("matmul", left, right, |a, b| match (a, b) {
+        Self::binary(None, left, right, |a, b| match (a, b) {
             (Operand::Tensor(a), Operand::Tensor(b)) => Ok(a.matmul(b)?),
             _ => fail!(Type, "unsupported operand for @: both sides must be tensors"),
         })
@@ -176,7 +173,7 @@ impl PyTensor {
 
     fn update(this: &Bound<Self>, op: Op, other: &Object) -> Fallible<()> {
         let (tensor, py, name) = (this.get().tensor(), other.py(), op.row().name);
-        let Some(value) = operand(other, this, name)? else {
+        let Some(value) = operand(Some(op), [this, other], 1)? else {
             fail!(Type, "unsupported operand type for {name}: {}", type_name(other))
         };
         let span = Span::begin();
@@ -204,20 +201,26 @@ impl PyTensor {
     }
 }
 
+/// What one side of an operator stands for.
 #[inline]
-fn operand(object: &Object, other: &Object, operator: &str) -> Fallible<Option<Operand>> {
-    match Operand::extract(object)? {
+fn operand(op: Option<Op>, sides: [&Object; 2], side: usize) -> Fallible<Option<Operand>> {
+    match Operand::extract(sides[side])? {
         Some(operand) => Ok(Some(operand)),
-        None => Ok(tensor_from(object, other, operator)?.map(Operand::Tensor)),
+        None => Ok(tensor_from(op, sides, side)?.map(Operand::Tensor)),
     }
 }
 
 /// An array, or nested lists where PyTorch gives them no other meaning.
 #[cold]
-fn tensor_from(object: &Object, other: &Object, operator: &str) -> Fallible<Option<Tensor>> {
-    let is_count = |tensor: Tensor| tensor.numel() == 1 && !tensor.dtype().is_float();
-    let means_more =
-        matches!(operator, "eq" | "ne") || (operator == "mul" && PyTensor::of(other).is_some_and(is_count));
+fn tensor_from(op: Option<Op>, sides: [&Object; 2], side: usize) -> Fallible<Option<Tensor>> {
+    let (object, other) = (sides[side], sides[1 - side]);
+    let means_more = match op {
+        // `list += tensor` comes here before it tries to extend the list.
+        Some(Op::Add) => side == 0 && object.is_exact_instance_of::<pyo3::types::PyList>(),
+        Some(Op::Mul) => PyTensor::of(other).is_some_and(|count| count.numel() == 1 && !count.dtype().is_float()),
+        Some(Op::Eq | Op::Ne) => true,
+        _ => false,
+    };
     match numpy_exchange::read(object)? {
         None if !means_more => Ok(nested::operand_beside(other, object)?.and_then(|tensor| PyTensor::of(&tensor))),
         array => Ok(array),

@@ -7,16 +7,16 @@ from .contraction import *  # noqa: F403
 from .creation import *  # noqa: F403
 from .diagonals import *  # noqa: F403
 from .elementwise import *  # noqa: F403
-from .elementwise import _assert as _assert
-from .elementwise import _check as _check
 from .indexing import *  # noqa: F403
 from .joining import *  # noqa: F403
 from .matrices import *  # noqa: F403
 from .ordering import *  # noqa: F403
 from .products import *  # noqa: F403
+from .questions import *  # noqa: F403
+from .questions import _assert as _assert
+from .questions import _check as _check
 from .reductions import *  # noqa: F403
 from .sampling import *  # noqa: F403
-from .scattering import *  # noqa: F403
 from .searching import *  # noqa: F403
 from .shapes import *  # noqa: F403
 

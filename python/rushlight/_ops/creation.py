@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import rushlight as rl
-from rushlight._core import Tensor, dtype, kernels
+from rushlight._core import Tensor, dtype
 
-from .arguments import Number, require_ndim
+from .arguments import Number
 from .operator import function
 
 
@@ -34,34 +34,6 @@ def eye(n: int, m: int | None = None, *, requires_grad: bool = False, **options:
     return result.requires_grad_(requires_grad)
 
 
-def _endpoint(name: str, value: Tensor | Number) -> Number:
-    if isinstance(value, Tensor):
-        require_ndim(name, value, 0, 0)
-        return value.item()
-    return value
-
-
-def _evenly_spaced(
-    name: str, start: Tensor | Number, end: Tensor | Number, steps: int, like: Tensor, dtype: dtype
-) -> Tensor:
-    """The points in `dtype` on the device of `like`. If that holds integers, the ends are made whole first."""
-    if steps < 0:
-        raise RuntimeError(f"{name}: steps cannot be negative, found {steps}")
-    first, last = _endpoint(name, start), _endpoint(name, end)
-    if not like.is_floating_point():
-        first, last = math.trunc(first), math.trunc(last)
-    return kernels.linspace(first, last, steps, dtype, like.device)
-
-
-@function
-def linspace(
-    start: Tensor | Number, end: Tensor | Number, steps: int, *, requires_grad: bool = False, **options: Any
-) -> Tensor:
-    """`steps` evenly spaced values from `start` to `end`, both included. Takes `zeros`' options."""
-    like = rl.empty(0, **options)
-    return _evenly_spaced("linspace", start, end, steps, like, like.dtype).requires_grad_(requires_grad)
-
-
 @function
 def logspace(
     start: Tensor | Number,
@@ -74,8 +46,10 @@ def logspace(
 ) -> Tensor:
     """`base` to the powers `linspace(start, end, steps)`. Takes `zeros`' options."""
     like = rl.empty(0, **options)
+    if not like.is_floating_point():
+        start, end = (value.trunc() if isinstance(value, Tensor) else math.trunc(value) for value in (start, end))
     single = like.is_cuda and like.is_floating_point() and like.dtype != rl.float64
-    exponents = _evenly_spaced("logspace", start, end, steps, like, rl.float32 if single else rl.float64)
+    exponents = rl.linspace(start, end, steps, dtype=rl.float32 if single else rl.float64, device=like.device)
     return (base**exponents).to(like.dtype).requires_grad_(requires_grad)
 
 

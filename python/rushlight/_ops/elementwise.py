@@ -1,31 +1,14 @@
-"""Elementwise compositions, and simple questions about a tensor."""
+"""Elementwise compositions."""
 
 from __future__ import annotations
 
-from collections.abc import Callable
-from typing import Any
-
 import rushlight as rl
 from rushlight import _core
-from rushlight._core import Tensor, dtype
+from rushlight._core import Tensor
 from rushlight._tensor.attach import named_method
 
-from .arguments import Number, castable, floating, require_same_dtype
+from .arguments import Number, floating, require_same_dtype, widened
 from .operator import function, function_and_method, with_in_place
-
-
-@function
-def _assert(condition: Any, message: str) -> None:
-    """`assert` as a function."""
-    if not condition:
-        raise AssertionError(message)
-
-
-@function
-def _check(cond: bool, message: Callable[[], str] | None = None) -> None:
-    """Raise a `RuntimeError` with the text that `message` returns, unless `cond` holds."""
-    if not cond:
-        raise RuntimeError(message() if message else "_check: the condition is false")
 
 
 @function
@@ -43,9 +26,7 @@ def _where(self: Tensor, condition: Tensor, other: Tensor | Number) -> Tensor:
 @function_and_method
 def positive(input: Tensor) -> Tensor:
     """`input` itself."""
-    if input.dtype == rl.bool:
-        raise RuntimeError("positive: a bool tensor has no sign: convert it to a number type first")
-    return input
+    return +input
 
 
 @with_in_place
@@ -68,9 +49,14 @@ def float_power(input: Tensor | Number, exponent: Tensor | Number) -> Tensor:
 @function_and_method
 def ldexp(input: Tensor, other: Tensor) -> Tensor:
     """`input * 2 ** other`."""
-    if not other.is_floating_point():
-        input = floating(input)
-    return input * other.to(rl.result_type(input, other)).exp2()
+    if other.is_floating_point():
+        return input * other.to(rl.result_type(input, other)).exp2()
+    # The whole power may overflow where the result does not. A third of the most that matters never does.
+    input = floating(input)
+    values, most = widened(input), 2100 if input.dtype == rl.float64 else 300
+    power = other.long().clamp(-most, most).to(values.dtype)
+    third = (power / 3).trunc()
+    return (values * third.exp2() * third.exp2() * (power - 2 * third).exp2()).to(input.dtype)
 
 
 @function_and_method
@@ -93,36 +79,6 @@ def isclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8
 def allclose(input: Tensor, other: Tensor, rtol: float = 1e-5, atol: float = 1e-8, equal_nan: bool = False) -> bool:
     """Whether `isclose` holds everywhere."""
     return bool(isclose(input, other, rtol, atol, equal_nan).all())
-
-
-@function_and_method
-def is_complex(input: Tensor) -> bool:
-    """Whether the dtype is complex, which none of Rushlight's are."""
-    return input.dtype.is_complex
-
-
-@function_and_method
-def is_signed(input: Tensor) -> bool:
-    """Whether the dtype holds negative numbers."""
-    return input.dtype.is_signed
-
-
-@function_and_method
-def is_nonzero(input: Tensor) -> bool:
-    """Whether the only element differs from zero."""
-    return bool(input)
-
-
-@function_and_method
-def is_same_size(input: Tensor, other: Tensor) -> bool:
-    """Whether the shapes are equal."""
-    return input.shape == other.shape
-
-
-@function
-def can_cast(from_: dtype, to: dtype) -> bool:
-    """Whether a result of one dtype may be written to a tensor of another."""
-    return castable(from_, to)
 
 
 @function_and_method

@@ -9,7 +9,7 @@ import rushlight as rl
 from rushlight._core import Tensor
 
 from .arguments import Dims, Number, along, as_ints, require_integer, require_same_dtype, wrap_dim
-from .operator import function, function_and_method, method
+from .operator import function, function_and_method, method, with_in_place
 from .shapes import atleast_1d, broadcast_shapes, broadcast_tensors
 from .signature import checked
 
@@ -88,7 +88,7 @@ def index_fill(input: Tensor, dim: int, index: Tensor, value: Tensor | Number) -
     return index_fill_(input.clone(), dim, index, value)
 
 
-def spread_index(name: str, input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
+def _spread_index(name: str, input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """The `scatter` index that sends the slices of `source` along `dim` to those of `input` at `index`."""
     shape, dim = list(input.shape or [1]), wrap_dim(name, dim, input.ndim)
     shape[dim] = index.numel()
@@ -106,7 +106,7 @@ def index_copy_(self: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor
     _require_long("index_copy_", index)
     _check_index_vector("index_copy_", index)
     require_same_dtype("index_copy_", self, source)
-    spread = spread_index("index_copy_", self, dim, index, source)
+    spread = _spread_index("index_copy_", self, dim, index, source)
     try:
         atleast_1d(self).scatter_(dim, spread, atleast_1d(source))
     except RuntimeError:
@@ -122,6 +122,18 @@ def index_copy_(self: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor
 def index_copy(input: Tensor, dim: int, index: Tensor, source: Tensor) -> Tensor:
     """A copy of `input` whose slices at `index` along `dim` come from `source`."""
     return index_copy_(input.clone(), dim, index, source)
+
+
+@with_in_place
+@function_and_method
+def index_reduce(
+    input: Tensor, dim: int, index: Tensor, source: Tensor, reduce: str, *, include_self: bool = True
+) -> Tensor:
+    """`scatter_reduce` of whole slices along `dim`, by "prod", "mean", "amax" or "amin"."""
+    if reduce == "sum":
+        raise RuntimeError("index_reduce: reduce must be prod, mean, amax or amin: use index_add for a sum")
+    spread = _spread_index("index_reduce", input, dim, index, source)
+    return input.scatter_reduce(dim, spread, source, reduce, include_self=include_self)
 
 
 @method

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable
-from typing import Any, ParamSpec, Protocol, TypeVar, overload
+from typing import Any, ParamSpec, Protocol, TypeVar, cast, overload
 
 import rushlight as rl
-from rushlight._core import Tensor
+from rushlight._core import Tensor, runtime
 from rushlight._tensor.attach import method as method
 
-from .arguments import require_cast, require_same_dtype
+from .arguments import require_cast, require_same_dtype, widened
 from .signature import Function, checker
 
 P = ParamSpec("P")
@@ -72,6 +72,22 @@ def _deliver(name: str, result: Any, out: Any) -> Any:
     if out.shape != result.shape:
         out.resize_(result.shape)
     return out.copy_(result)
+
+
+def in_float32(compute: Function) -> Function:
+    """Under autocast, give `compute` its tensors in at least float32, and keep the products inside it so."""
+
+    def raised(value: Any) -> Any:
+        return widened(value) if isinstance(value, Tensor) else value
+
+    @functools.wraps(compute)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        if runtime.get_autocast("cpu") is runtime.get_autocast("cuda") is None:
+            return compute(*args, **kwargs)
+        with rl.autocast("cpu", enabled=False), rl.autocast("cuda", enabled=False):
+            return compute(*map(raised, args), **{name: raised(value) for name, value in kwargs.items()})
+
+    return cast(Function, call)
 
 
 def function(compute: Callable[P, R]) -> Operator[P, R]:

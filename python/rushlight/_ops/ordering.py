@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Callable
 from typing import Any
 
 import rushlight as rl
@@ -11,7 +9,7 @@ from rushlight._core import Tensor
 from rushlight._types import named_result
 
 from .arguments import along, require_ndim, require_same_dtype, wrap_dim, wrap_dims
-from .operator import function_and_method
+from .operator import function_and_method, in_float32
 from .shapes import atleast_1d
 
 _ROUNDINGS = {"lower": Tensor.floor, "higher": Tensor.ceil, "nearest": Tensor.round}
@@ -23,73 +21,20 @@ def msort(input: Tensor) -> Tensor:
     return input.sort(0).values
 
 
-def _pick(name: str, input: Tensor, dim: int, keepdim: bool, rank_of: Callable[[Tensor, int], Tensor]) -> Any:
-    """The values and indices at the ranks that `rank_of(sorted_values, dim)` chooses."""
-    source, dim = atleast_1d(input), wrap_dim(name, dim, input.ndim)
-    if source.size(dim) == 0:
-        raise IndexError(f"{name}: dimension {dim} of shape {tuple(input.shape)} has no elements to choose from")
-    ordered, order = source.detach().sort(dim=dim, stable=True)
-    indices = order.gather(dim, rank_of(ordered, dim))
-    values = source.gather(dim, indices)
-    if not (keepdim and input.ndim):
-        values, indices = values.squeeze(dim), indices.squeeze(dim)
-    return named_result(name, "values", "indices")(values, indices)
-
-
-@function_and_method
-def kthvalue(input: Tensor, k: int, dim: int = -1, keepdim: bool = False) -> Any:
-    """The `k`th smallest values along `dim`, counting from 1, and their indices."""
-
-    def rank_of(ordered: Tensor, dim: int) -> Tensor:
-        if not 1 <= k <= ordered.size(dim):
-            raise RuntimeError(f"kthvalue: k must be from 1 to {ordered.size(dim)}, found {k}")
-        return rl.full_like(ordered.narrow(dim, 0, 1), k - 1, dtype=rl.int64)
-
-    return _pick("kthvalue", input, dim, keepdim, rank_of)
-
-
-def _median(name: str, input: Tensor, dim: int | None, keepdim: bool, skip_nan: bool) -> Any:
-    def rank_of(ordered: Tensor, dim: int) -> Tensor:
-        numbers = (ordered == ordered).sum(dim, keepdim=True)
-        middle = (numbers - 1).clamp_min(0) // 2
-        # NaNs sort last, so the first of them has the rank `numbers`.
-        return middle if skip_nan else rl.where(numbers < ordered.size(dim), numbers, middle)
-
-    if dim is not None:
-        return _pick(name, input, dim, keepdim, rank_of)
-    if keepdim:
-        raise TypeError(f"{name}: keepdim was given without dim")
-    if input.numel() == 0:
-        return input.sum(dtype=input.dtype) + (math.nan if input.is_floating_point() else rl.iinfo(input.dtype).min)
-    value = _pick(name, input.detach().reshape(-1), 0, False, rank_of).values
-    if not input.requires_grad:
-        return value
-    # `max` shares the gradient evenly among the elements that equal the median.
-    return input.masked_fill((input != value) & ~(input.isnan() & value.isnan()), -math.inf).max()
-
-
-@function_and_method
-def median(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
-    """The middle value, or the lower of the two. With `dim`: those along it, and their indices."""
-    return _median("median", input, dim, keepdim, skip_nan=False)
-
-
-@function_and_method
-def nanmedian(input: Tensor, dim: int | None = None, keepdim: bool = False) -> Any:
-    """`median` of the values that are not NaN."""
-    return _median("nanmedian", input, dim, keepdim, skip_nan=True)
-
-
 @function_and_method
 def mode(input: Tensor, dim: int = -1, keepdim: bool = False) -> Any:
     """The commonest values along `dim`, the smallest if several are, and the index of each one's last occurrence."""
-
-    def rank_of(ordered: Tensor, dim: int) -> Tensor:
-        ranks = along(rl.arange(ordered.size(dim), device=input.device), dim, ordered.ndim)
-        run_starts = (ranks * (ordered != ordered.roll(1, dim))).cummax(dim).values
-        return (ranks - run_starts).argmax(dim, keepdim=True)
-
-    return _pick("mode", input, dim, keepdim, rank_of)
+    source, dim = atleast_1d(input), wrap_dim("mode", dim, input.ndim)
+    if source.size(dim) == 0:
+        raise IndexError(f"mode: dimension {dim} of shape {tuple(input.shape)} has no elements to choose from")
+    ordered, order = source.detach().sort(dim=dim, stable=True)
+    ranks = along(rl.arange(ordered.size(dim), device=input.device), dim, ordered.ndim)
+    run_starts = (ranks * (ordered != ordered.roll(1, dim))).cummax(dim).values
+    indices = order.gather(dim, (ranks - run_starts).argmax(dim, keepdim=True))
+    values = source.gather(dim, indices)
+    if not (keepdim and input.ndim):
+        values, indices = values.squeeze(dim), indices.squeeze(dim)
+    return named_result("mode", "values", "indices")(values, indices)
 
 
 def _fractions(name: str, input: Tensor, q: Tensor | float) -> Tensor:
@@ -133,6 +78,7 @@ def _quantile(
 
 
 @function_and_method
+@in_float32
 def quantile(
     input: Tensor, q: Tensor | float, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
 ) -> Tensor:
@@ -141,6 +87,7 @@ def quantile(
 
 
 @function_and_method
+@in_float32
 def nanquantile(
     input: Tensor, q: Tensor | float, dim: int | None = None, keepdim: bool = False, *, interpolation: str = "linear"
 ) -> Tensor:

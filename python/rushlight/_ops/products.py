@@ -1,42 +1,18 @@
-"""Products of vectors and matrices, and distances between rows."""
+"""Products of vectors and matrices."""
 
 from __future__ import annotations
-
-import math
 
 import rushlight as rl
 from rushlight._core import Tensor, kernels, runtime
 
-from .arguments import Number, require_floating, require_ndim, require_same_dtype, widened
-from .operator import function, function_and_method, with_in_place
-from .shapes import broadcast_shapes
-
-# With more rows than this, `cdist` gets Euclidean distances from a matrix product, as PyTorch does.
-_FEW_ROWS = 25
-# How many differences `cdist` holds at once otherwise.
-_DIFFERENCES = 1 << 24
-
-
-@function_and_method
-def dot(input: Tensor, tensor: Tensor) -> Tensor:
-    """The dot product of two vectors."""
-    require_ndim("dot", input, 1, 1)
-    require_ndim("dot", tensor, 1, 1)
-    return input @ tensor
+from .arguments import Number, require_ndim, require_same_dtype, widened
+from .operator import function_and_method, with_in_place
 
 
 @function_and_method
 def vdot(input: Tensor, other: Tensor) -> Tensor:
     """`dot`, since every dtype is real."""
-    return dot(input, other)
-
-
-@function_and_method
-def mv(input: Tensor, vec: Tensor) -> Tensor:
-    """The product of a matrix and a vector."""
-    require_ndim("mv", input, 2, 2)
-    require_ndim("mv", vec, 1, 1)
-    return input @ vec
+    return input.dot(other)
 
 
 @function_and_method
@@ -95,7 +71,7 @@ def addmm(input: Tensor, mat1: Tensor, mat2: Tensor, *, beta: Number = 1, alpha:
 @function_and_method
 def addmv(input: Tensor, mat: Tensor, vec: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
     """`beta * input + alpha * (mat @ vec)`."""
-    return _accumulate("addmv", input, mv(mat, vec), beta, alpha)
+    return _accumulate("addmv", input, mat.mv(vec), beta, alpha)
 
 
 @with_in_place
@@ -120,7 +96,8 @@ def baddbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, 
 @function_and_method
 def addbmm(input: Tensor, batch1: Tensor, batch2: Tensor, *, beta: Number = 1, alpha: Number = 1) -> Tensor:
     """`beta * input + alpha * (batch1 @ batch2).sum(0)`."""
-    return _accumulate("addbmm", input, batch1.bmm(batch2).sum(0, dtype=batch1.dtype), beta, alpha)
+    products = batch1.bmm(batch2)
+    return _accumulate("addbmm", input, products.sum(0, dtype=products.dtype), beta, alpha)
 
 
 @function_and_method
@@ -136,32 +113,3 @@ def cross(input: Tensor, other: Tensor, dim: int | None = None) -> Tensor:
         )
     a, b = widened(input), widened(other)
     return (a * b.roll(-1, dim) - a.roll(-1, dim) * b).roll(-1, dim).to(input.dtype)
-
-
-def _euclidean_by_product(x1: Tensor, x2: Tensor) -> Tensor:
-    squares = (x1.square().sum(-1, keepdim=True) + x2.square().sum(-1).unsqueeze(-2)).sub(x1 @ x2.mT, alpha=2)
-    # The root has no slope at zero, so those distances take no gradient.
-    coincide = squares <= 0
-    return squares.masked_fill(coincide, 1).sqrt().masked_fill(coincide, 0)
-
-
-@function
-def cdist(x1: Tensor, x2: Tensor, p: float = 2.0, compute_mode: str = "use_mm_for_euclid_dist_if_necessary") -> Tensor:
-    """The `p`-norm distance from each row of `x1` to each row of `x2`."""
-    for rows in x1, x2:
-        require_ndim("cdist", rows, 2)
-        require_floating("cdist", rows)
-    if not p >= 0 or x1.size(-1) != x2.size(-1):
-        raise RuntimeError(f"cdist: needs p >= 0 and rows of one length, found {p}, {x1.size(-1)} and {x2.size(-1)}")
-    by_product = {
-        "use_mm_for_euclid_dist_if_necessary": max(x1.size(-2), x2.size(-2)) > _FEW_ROWS,
-        "use_mm_for_euclid_dist": True,
-        "donot_use_mm_for_euclid_dist": False,
-    }
-    if compute_mode not in by_product:
-        raise ValueError(f"cdist: compute_mode must be one of {list(by_product)}, found {compute_mode!r}")
-    if (p == 2 and by_product[compute_mode]) or x1.size(-1) == 0:
-        return _euclidean_by_product(x1, x2)
-    for_each_row = math.prod(broadcast_shapes(x1.shape[:-2], x2.shape[:-2])) * x2.size(-2) * x2.size(-1)
-    bands = x1.split(max(_DIFFERENCES // max(for_each_row, 1), 1), -2)
-    return rl.cat([kernels.vector_norm(band.unsqueeze(-2) - x2.unsqueeze(-3), p, -1) for band in bands], -2)

@@ -11,7 +11,6 @@ from rushlight._core import Generator, Tensor
 
 from .arguments import require_floating, require_ndim, widened
 from .operator import function, function_and_method, method
-from .searching import searchsorted
 from .shapes import broadcast_shapes
 from .signature import checked
 
@@ -174,4 +173,4 @@ def multinomial(
     # Rounding in the running sum must not open an interval for a category of no weight.
     ends = weights.cumsum(-1).masked_fill_(weights == 0, 0).cummax(-1).values
     darts = (1 - _uniform(weights, generator, (*input.shape[:-1], num_samples))) * ends[..., -1:]
-    return searchsorted(ends, darts)
+    return rl.searchsorted(ends, darts)

@@ -123,23 +123,6 @@ def rot90(input: Tensor, k: int = 1, dims: Sequence[int] = (0, 1)) -> Tensor:
 
 
 @function_and_method
-def roll(input: Tensor, shifts: Dims, dims: Dims | None = None) -> Tensor:
-    """A copy shifted cyclically along `dims`, or as one long vector if there are none."""
-    steps, axes = as_ints(shifts), () if dims is None else as_ints(dims)
-    if len(steps) != (len(axes) or 1):
-        raise RuntimeError(f"roll: needs one shift for each dimension, found shifts {steps} and dims {axes}")
-    if not axes:
-        return roll(input.reshape(-1), steps, 0).view(input.shape)
-    if input.numel() == 0:
-        return input.clone()
-    for step, dim in zip(steps, axes, strict=True):
-        size = input.size(dim)
-        head, tail = input.split_with_sizes([size - step % size, step % size], dim)
-        input = rl.cat([tail, head], dim)
-    return input
-
-
-@function_and_method
 def tile(input: Tensor, dims: Dims, *more: int) -> Tensor:
     """`repeat`, with 1 for the leading dimensions that `dims` leaves out."""
     counts = as_ints(dims) + more

@@ -51,7 +51,7 @@ def _accepted(annotation: object) -> tuple[type, ...]:
 
 def checker(function: Callable[..., Any]) -> Callable[[tuple[Any, ...], dict[str, Any]], None]:
     """A function of a call's `args` and `kwargs` that raises TypeError if one contradicts its annotation."""
-    code, annotations = function.__code__, function.__annotations__
+    code, annotations = inspect.unwrap(function).__code__, function.__annotations__
     names, count = code.co_varnames, code.co_argcount
     accepted = {name: _accepted(annotation) for name, annotation in annotations.items()}
     positional = [(name, accepted.get(name, object)) for name in names[:count]]

@@ -1,13 +1,12 @@
 """Linear algebra on batches of matrices.
 
-Factorisations and solvers run on the host through NumPy's LAPACK, whatever the tensor's device. Norms and products
-stay on the device. Everything is differentiable to any order.
+Factorisations and solvers run on the host, whatever the tensor's device: `qr`, `eigh` and `svd` through NumPy's LAPACK,
+and the others in the core. Norms and products stay on the device. Everything is differentiable to any order.
 """
 
-from rushlight._core import matmul
+from rushlight._core import LinAlgError, matmul
 
 from ._factorisations import cholesky, eigh, eigvalsh, qr, svd, svdvals
-from ._host import LinAlgError
 from ._norms import cond, matrix_norm, norm, vector_norm
 from ._products import cross, diagonal, matrix_exp, matrix_power, multi_dot, vecdot
 from ._solvers import det, inv, lstsq, matrix_rank, pinv, slogdet, solve, solve_triangular

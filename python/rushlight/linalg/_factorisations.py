@@ -7,17 +7,12 @@ from typing import Any
 import numpy as np
 
 import rushlight as rl
-from rushlight._core import Tensor
-from rushlight._ops.operator import operator
+from rushlight._core import Tensor, kernels
+from rushlight._ops.operator import in_float32, operator
 from rushlight._types import named_result
 from rushlight.autograd import Function
 
 from ._host import identity_like, on_host, require_matrices
-
-
-def _divide_by_transpose(matrices: Tensor, upper: Tensor) -> Tensor:
-    """`matrices @ inv(upper).mT` for upper triangles."""
-    return rl.linalg.solve_triangular(upper, matrices.mT, upper=True).mT
 
 
 def _over_gaps(matrices: Tensor, values: Tensor) -> Tensor:
@@ -27,26 +22,11 @@ def _over_gaps(matrices: Tensor, values: Tensor) -> Tensor:
     return (matrices / gaps.masked_fill(diagonal, 1)).masked_fill(diagonal, 0)
 
 
-class _Cholesky(Function):
-    @staticmethod
-    def forward(ctx: Any, a: Tensor) -> Tensor:
-        lower = on_host("linalg.cholesky", np.linalg.cholesky, a)
-        ctx.save_for_backward(lower)
-        return lower
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
-        (lower,) = ctx.saved_tensors
-        inner = (lower.mT @ grad).tril()
-        symmetric = (inner + inner.tril(-1).mT) / 2
-        return _divide_by_transpose(_divide_by_transpose(symmetric, lower.mT).mT, lower.mT)
-
-
 @operator
+@in_float32
 def cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
     """The lower triangular L with `L @ L.mT == input`, or its transpose. Only that triangle of `input` is read."""
-    require_matrices("linalg.cholesky", input, square=True)
-    return _Cholesky.apply(input.mT).mT if upper else _Cholesky.apply(input)
+    return kernels.cholesky(input.mT).mT if upper else kernels.cholesky(input)
 
 
 class _QR(Function):
@@ -67,11 +47,13 @@ class _QR(Function):
         square, further = r[..., :rank], r[..., rank:]
         grad_q = grad_q + q @ further @ grad_further.mT
         mixed = square @ grad_square.mT - grad_q.mT @ q
-        grad = _divide_by_transpose(grad_q + q @ (mixed.tril() + mixed.tril(-1).mT), square)
+        grad = grad_q + q @ (mixed.tril() + mixed.tril(-1).mT)
+        grad = rl.linalg.solve_triangular(square.mT, grad, upper=False, left=False)
         return rl.cat([grad, q @ grad_further], -1), None
 
 
 @operator
+@in_float32
 def qr(A: Tensor, mode: str = "reduced") -> Any:
     """Orthonormal Q and upper triangular R with `Q @ R == A`. "complete" makes Q square, and "r" leaves it empty."""
     require_matrices("linalg.qr", A)
@@ -107,6 +89,7 @@ def _check_symmetric(name: str, matrices: Tensor, triangle: str) -> None:
 
 
 @operator
+@in_float32
 def eigh(input: Tensor, UPLO: str = "L") -> Any:
     """Ascending eigenvalues of symmetric matrices, and eigenvectors as columns. Only the triangle `UPLO` is read."""
     _check_symmetric("linalg.eigh", input, UPLO)
@@ -114,6 +97,7 @@ def eigh(input: Tensor, UPLO: str = "L") -> Any:
 
 
 @operator
+@in_float32
 def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     """The eigenvalues that `eigh` gives."""
     _check_symmetric("linalg.eigvalsh", input, UPLO)
@@ -122,11 +106,11 @@ def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     return on_host("linalg.eigvalsh", np.linalg.eigvalsh, input, UPLO=UPLO)
 
 
-def _host_svd(a: np.ndarray, **options: Any) -> Any:
+def _host_svd(a: np.ndarray, full_matrices: bool) -> Any:
     # LAPACK may iterate for ever on an infinity.
     if not np.isfinite(a).all():
         raise np.linalg.LinAlgError("it holds NaN or infinity")
-    return np.linalg.svd(a, **options)
+    return np.linalg.svd(a, full_matrices)
 
 
 class _SVD(Function):
@@ -167,6 +151,7 @@ def _check_svd(name: str, matrices: Tensor, driver: str | None) -> None:
 
 
 @operator
+@in_float32
 def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> Any:
     """U, descending S and Vh with `U @ diag(S) @ Vh == A`. The vectors that `full_matrices` adds pass no gradient."""
     _check_svd("linalg.svd", A, driver)
@@ -174,7 +159,8 @@ def svd(A: Tensor, full_matrices: bool = True, *, driver: str | None = None) -> 
 
 
 @operator
+@in_float32
 def svdvals(A: Tensor, *, driver: str | None = None) -> Tensor:
     """The singular values, in descending order."""
     _check_svd("linalg.svdvals", A, driver)
-    return _SVD.apply(A, False)[1] if A.requires_grad else on_host("linalg.svdvals", _host_svd, A, compute_uv=False)
+    return _SVD.apply(A, False)[1] if A.requires_grad else kernels.singular_values(A)

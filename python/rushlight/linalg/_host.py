@@ -9,12 +9,8 @@ from typing import Any
 import numpy as np
 
 import rushlight as rl
-from rushlight._core import Tensor
+from rushlight._core import LinAlgError, Tensor
 from rushlight._ops.arguments import require_ndim
-
-
-class LinAlgError(RuntimeError):
-    """A matrix is singular, is not positive definite, or defeated an iteration."""
 
 
 def require_matrices(name: str, matrices: Tensor, square: bool = False) -> None:
@@ -23,26 +19,22 @@ def require_matrices(name: str, matrices: Tensor, square: bool = False) -> None:
         raise RuntimeError(f"{name}: needs square matrices, found shape {tuple(matrices.shape)}")
 
 
-def on_host(name: str, compute: Callable[..., Any], *tensors: Tensor, **options: Any) -> Any:
-    """The array or arrays that `compute` gives for the tensors' values, as tensors of their dtype and device."""
-    first = tensors[0]
-    if first.dtype not in (rl.float32, rl.float64):
-        raise RuntimeError(f"{name}: needs float32 or float64, found {first.dtype}: convert it with .float()")
-    if any(tensor.dtype != first.dtype or tensor.device != first.device for tensor in tensors):
-        found = " and ".join(f"{tensor.dtype} on {tensor.device}" for tensor in tensors)
-        raise RuntimeError(f"{name}: needs one dtype and one device, found {found}")
+def on_host(name: str, compute: Callable[..., Any], matrices: Tensor, **options: Any) -> Any:
+    """The array or arrays that `compute` gives for the matrices, as tensors of their dtype and device."""
+    if matrices.dtype not in (rl.float32, rl.float64):
+        raise RuntimeError(f"{name}: needs float32 or float64, found {matrices.dtype}: convert it with .float()")
     # NumPy visits each row of an empty matrix, and each matrix of an empty batch.
-    if any(not tensor.numel() and math.prod(filter(None, tensor.shape)) > 2**27 for tensor in tensors):
-        raise RuntimeError(f"{name}: the shape {tuple(first.shape)} is empty, and its other sizes are too large")
-    arrays = [tensor.detach().cpu().numpy() for tensor in tensors]
+    if not matrices.numel() and math.prod(filter(None, matrices.shape)) > 2**27:
+        raise RuntimeError(f"{name}: the shape {tuple(matrices.shape)} is empty, and its other sizes are too large")
+    values = matrices.detach().cpu().numpy()
     try:
         with np.errstate(all="ignore"):
-            result = compute(*arrays, **options)
+            result = compute(values, **options)
     except np.linalg.LinAlgError as error:
-        raise LinAlgError(f"{name}: failed on the input of shape {tuple(first.shape)}: {error}") from None
+        raise LinAlgError(f"{name}: failed on the input of shape {values.shape}: {error}") from None
 
     def upload(array: Any) -> Tensor:
-        return rl.from_numpy(np.array(array, dtype=arrays[0].dtype, order="C")).to(first.device)
+        return rl.from_numpy(np.ascontiguousarray(array, values.dtype)).to(matrices.device)
 
     return tuple(map(upload, result)) if isinstance(result, tuple) else upload(result)
 

@@ -7,12 +7,12 @@ from collections.abc import Sequence
 
 from rushlight._core import Tensor, dtype, kernels
 from rushlight._ops.arguments import Dims, as_ints, require_ndim, wrap_dims
-from rushlight._ops.operator import operator
+from rushlight._ops.operator import in_float32, operator
 from rushlight._ops.reductions import norm_input
 
 from ._factorisations import svdvals
 from ._host import require_matrices
-from ._solvers import inv
+from ._solvers import inverse_unless
 
 
 @operator
@@ -71,6 +71,7 @@ def norm(
 
 
 @operator
+@in_float32
 def cond(input: Tensor, p: float | str | None = None) -> Tensor:
     """The condition number in the matrix norm `p`, by default the ratio of the extreme singular values."""
     if p is None or p in (2, -2):
@@ -78,4 +79,5 @@ def cond(input: Tensor, p: float | str | None = None) -> Tensor:
         if values.size(-1) == 0:
             return values.sum(-1)
         return values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
-    return matrix_norm(input, p) * matrix_norm(inv(input), p)
+    singular = (kernels.pivots(input, "linalg.cond") == 0).any(-1)
+    return (matrix_norm(input, p) * matrix_norm(inverse_unless(singular, input), p)).masked_fill(singular, math.inf)

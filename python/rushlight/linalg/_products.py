@@ -9,7 +9,7 @@ from collections.abc import Sequence
 import rushlight as rl
 from rushlight._core import Tensor
 from rushlight._ops.arguments import as_ints, require_floating, require_ndim, require_same_dtype, widened
-from rushlight._ops.operator import operator
+from rushlight._ops.operator import in_float32, operator
 
 from ._host import identity_like, require_matrices
 from ._solvers import inv
@@ -54,6 +54,7 @@ def matrix_power(input: Tensor, n: int) -> Tensor:
 
 
 @operator
+@in_float32
 def matrix_exp(A: Tensor) -> Tensor:
     """The matrix exponential: the series for each matrix scaled down by a power of two, squared that many times."""
     require_matrices("linalg.matrix_exp", A, square=True)

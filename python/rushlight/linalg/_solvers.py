@@ -4,66 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-import numpy as np
-
 import rushlight as rl
-from rushlight._core import Tensor
-from rushlight._ops.operator import operator
+from rushlight._core import Tensor, kernels
+from rushlight._ops.operator import in_float32, operator
 from rushlight._types import named_result
 from rushlight.autograd import Function
 
 from ._factorisations import eigh, eigvalsh, svd, svdvals
-from ._host import identity_like, on_host, require_matrices
-
-# Triangles up to this size go to LAPACK whole.
-_SMALL_TRIANGLE = 64
-
-
-def _back_substitute(upper: np.ndarray, b: np.ndarray) -> np.ndarray:
-    """NumPy has no triangular solver: halve the system until its general one, which never pivots here, is cheap."""
-    size = upper.shape[-1]
-    if size == 1:
-        return b / upper
-    if size <= _SMALL_TRIANGLE and upper.diagonal(0, -2, -1).all():
-        return np.linalg.solve(upper, b)
-    half = size // 2
-    last = _back_substitute(upper[..., half:, half:], b[..., half:, :])
-    first = _back_substitute(upper[..., :half, :half], b[..., :half, :] - upper[..., :half, half:] @ last)
-    return np.concatenate([first, last], -2)
-
-
-class _Solve(Function):
-    """`inv(a) @ b`, where `upper` is None for general matrices, and otherwise says which kind of triangle `a` is."""
-
-    @staticmethod
-    def forward(ctx: Any, a: Tensor, b: Tensor, name: str, upper: bool | None) -> Tensor:
-        if upper is None:
-            x = on_host(name, np.linalg.solve, a, b)
-        elif upper:
-            x = on_host(name, _back_substitute, a, b)
-        else:
-            x = on_host(name, lambda a, b: _back_substitute(a[..., ::-1, ::-1], b[..., ::-1, :])[..., ::-1, :], a, b)
-        ctx.name, ctx.upper, ctx.b_shape = name, upper, b.shape
-        ctx.save_for_backward(a, x)
-        return x
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        a, x = ctx.saved_tensors
-        grad_b = _Solve.apply(a.mT, grad, ctx.name, None if ctx.upper is None else not ctx.upper)
-        grad_a = -(grad_b @ x.mT).sum_to_size(a.shape) if ctx.needs_input_grad[0] else None
-        return grad_a, grad_b.sum_to_size(ctx.b_shape), None, None
-
-
-def _solve(name: str, a: Tensor, b: Tensor, left: bool, upper: bool | None) -> Tensor:
-    require_matrices(name, b)
-    if a.size(-1) != b.size(-2 if left else -1):
-        equation = "A @ X = B" if left else "X @ A = B"
-        raise RuntimeError(f"{name}: no X fits {equation} for the shapes {tuple(a.shape)} and {tuple(b.shape)}")
-    rl.broadcast_shapes(a.shape[:-2], b.shape[:-2])
-    if left:
-        return _Solve.apply(a, b, name, upper)
-    return _Solve.apply(a.mT, b.mT, name, None if upper is None else not upper).mT
+from ._host import identity_like, require_matrices
 
 
 def _holds_vectors(a: Tensor, b: Tensor) -> bool:
@@ -71,44 +19,33 @@ def _holds_vectors(a: Tensor, b: Tensor) -> bool:
 
 
 @operator
+@in_float32
 def solve(A: Tensor, B: Tensor, *, left: bool = True) -> Tensor:
     """The X with `A @ X == B`, or with `X @ A == B` if not `left`. B holds matrices or vectors."""
-    require_matrices("linalg.solve", A, square=True)
     if left and _holds_vectors(A, B):
-        return _solve("linalg.solve", A, B.unsqueeze(-1), left, None).squeeze(-1)
-    return _solve("linalg.solve", A, B, left, None)
+        return kernels.solve(A, B.unsqueeze(-1), left).squeeze(-1)
+    return kernels.solve(A, B, left)
 
 
 @operator
+@in_float32
 def solve_triangular(
     input: Tensor, B: Tensor, *, upper: bool, left: bool = True, unitriangular: bool = False
 ) -> Tensor:
     """`solve` that reads one triangle of `input`, and takes its diagonal for ones if `unitriangular`."""
-    require_matrices("linalg.solve_triangular", input, square=True)
-    triangle = input.triu(int(unitriangular)) if upper else input.tril(-int(unitriangular))
-    if unitriangular:
-        triangle = triangle + identity_like(input)
-    return _solve("linalg.solve_triangular", triangle, B, left, upper)
-
-
-class _Inverse(Function):
-    @staticmethod
-    def forward(ctx: Any, a: Tensor) -> Tensor:
-        inverse = on_host("linalg.inv", np.linalg.inv, a)
-        ctx.save_for_backward(inverse)
-        return inverse
-
-    @staticmethod
-    def backward(ctx: Any, grad: Tensor) -> Tensor:
-        (inverse,) = ctx.saved_tensors
-        return -inverse.mT @ grad @ inverse.mT
+    return kernels.solve_triangular(input, B, left, upper, unitriangular)
 
 
 @operator
+@in_float32
 def inv(A: Tensor) -> Tensor:
     """The inverse. A singular matrix raises `LinAlgError`."""
-    require_matrices("linalg.inv", A, square=True)
-    return _Inverse.apply(A)
+    return kernels.inverse(A)
+
+
+def inverse_unless(singular: Tensor, a: Tensor) -> Tensor:
+    """`inv`, with the identity for the matrices that are marked."""
+    return inv(rl.where(singular[..., None, None], identity_like(a), a))
 
 
 def _cofactors(a: Tensor) -> Tensor:
@@ -121,7 +58,7 @@ def _cofactors(a: Tensor) -> Tensor:
 class _Determinant(Function):
     @staticmethod
     def forward(ctx: Any, a: Tensor) -> Tensor:
-        value = on_host("linalg.det", np.linalg.det, a)
+        value = kernels.pivots(a, "linalg.det").prod(-1)
         ctx.save_for_backward(a, value)
         return value
 
@@ -132,16 +69,17 @@ class _Determinant(Function):
 
 
 @operator
+@in_float32
 def det(A: Tensor) -> Tensor:
     """The determinant."""
-    require_matrices("linalg.det", A, square=True)
     return _Determinant.apply(A)
 
 
 class _LogDeterminant(Function):
     @staticmethod
     def forward(ctx: Any, a: Tensor) -> tuple[Tensor, Tensor]:
-        sign, magnitude = on_host("linalg.slogdet", np.linalg.slogdet, a)
+        pivots = kernels.pivots(a, "linalg.slogdet")
+        sign, magnitude = pivots.sign().prod(-1), pivots.abs().log().sum(-1)
         ctx.save_for_backward(a, sign == 0)
         return sign, magnitude
 
@@ -149,15 +87,13 @@ class _LogDeterminant(Function):
     def backward(ctx: Any, grad_sign: Tensor, grad: Tensor) -> Tensor:
         a, singular = ctx.saved_tensors
         # A singular matrix has no gradient, and must not keep the rest of its batch from theirs.
-        singular = singular[..., None, None]
-        inverse = inv(rl.where(singular, identity_like(a), a)).masked_fill(singular, rl.nan)
-        return grad[..., None, None] * inverse.mT
+        return grad.masked_fill(singular, rl.nan)[..., None, None] * inverse_unless(singular, a).mT
 
 
 @operator
+@in_float32
 def slogdet(A: Tensor) -> Any:
     """The sign of the determinant, and the logarithm of its magnitude."""
-    require_matrices("linalg.slogdet", A, square=True)
     return named_result("linalg_slogdet", "sign", "logabsdet")(*_LogDeterminant.apply(A))
 
 
@@ -180,6 +116,7 @@ def _significant(a: Tensor, values: Tensor, atol: Tolerance, rtol: Tolerance) ->
 
 
 @operator
+@in_float32
 def matrix_rank(
     input: Tensor, tol: Tolerance = None, hermitian: bool = False, *, atol: Tolerance = None, rtol: Tolerance = None
 ) -> Tensor:
@@ -215,6 +152,7 @@ class _PseudoInverse(Function):
 
 
 @operator
+@in_float32
 def pinv(
     input: Tensor, rcond: Tolerance = None, hermitian: bool = False, *, atol: Tolerance = None, rtol: Tolerance = None
 ) -> Tensor:
@@ -226,6 +164,7 @@ def pinv(
 
 
 @operator
+@in_float32
 def lstsq(input: Tensor, b: Tensor, rcond: float | None = None, *, driver: str | None = None) -> Any:
     """The smallest X that minimises the norm of `input @ X - b`, with its residuals, the rank and singular values.
 

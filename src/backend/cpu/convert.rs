@@ -3,7 +3,7 @@
 use half::f16;
 use half::slice::HalfFloatSliceExt;
 
-use super::simd::{Simd, lanes_of, with_simd};
+use super::simd::{Float, Lanes, Simd, lanes_of, unrolled, with_simd};
 use crate::base::{DType, Element, with_element};
 
 /// The size of a tile, and its strides in an array.
@@ -60,6 +60,12 @@ unsafe fn read_as<From: Element, T: Element>(from: *const From, patch: Patch, bl
         if column_stride > 2 {
             // Reads follow memory, whichever way the patch lies.
             let by_column = rows > 1 && (1..column_stride).contains(&row_stride);
+            if by_column && row_stride == 1 && rows.min(columns) >= 8 && From::DTYPE == T::DTYPE {
+                return match size_of::<T>() {
+                    4 => transpose::<f32>(from.cast(), patch, block.cast()),
+                    _ => transpose::<f64>(from.cast(), patch, block.cast()),
+                };
+            }
             let (outer, inner) = ((rows, row_stride, columns), (columns, column_stride, 1));
             let (outer, inner) = if by_column { (inner, outer) } else { (outer, inner) };
             for i in 0..outer.0 {
@@ -91,6 +97,29 @@ unsafe fn read_as<From: Element, T: Element>(from: *const From, patch: Patch, bl
     }
 }
 
+/// Moves the bits of a patch whose columns are contiguous, a square of vectors at a time.
+///
+/// # Safety
+/// As for [`read`].
+unsafe fn transpose<T: Float>(from: *const T, Patch { rows, columns, column_stride, .. }: Patch, block: *mut T) {
+    // SAFETY: loads and stores stop at the edges of the patch.
+    with_simd!(simd => unsafe {
+        let lanes = lanes_of::<_, T>(simd);
+        for column in (0..columns).step_by(lanes) {
+            for row in (0..rows).step_by(lanes) {
+                let mut square = [Lanes::of(simd, 0.0); 16];
+                unrolled!(LINE < 16 => if LINE < lanes.min(columns - column) {
+                    square[LINE] = Lanes::load(simd, from.add((column + LINE) * column_stride + row), rows - row);
+                });
+                square = Lanes::transpose(square);
+                unrolled!(LINE < 16 => if LINE < lanes.min(rows - row) {
+                    square[LINE].store(block.add((row + LINE) * columns + column), columns - column);
+                });
+            }
+        }
+    })
+}
+
 /// Fills a block with the places of a patch that starts at `first`.
 ///
 /// # Safety
@@ -102,9 +131,14 @@ pub unsafe fn count<T: Element>(first: usize, patch: Patch, block: *mut T) {
     with_simd!(_ => for row in 0..rows {
         // SAFETY: passed on to the caller.
         let (line, first) = (unsafe { std::slice::from_raw_parts_mut(block.add(row * columns), columns) }, first + row * row_stride);
-        for (column, place) in line.iter_mut().enumerate() {
+        if is_small {
             // Few processors convert vectors of 64-bit integers.
-            *place = if is_small { (first as i32 + column as i32 * column_stride as i32).cast() } else { T::from_i64((first + column * column_stride) as i64) };
+            let mut next = first as i32;
+            for place in line {
+                (*place, next) = (next.cast(), next + column_stride as i32);
+            }
+        } else {
+            line.iter_mut().enumerate().for_each(|(column, place)| *place = T::from_i64((first + column * column_stride) as i64));
         }
     })
 }

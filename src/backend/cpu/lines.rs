@@ -1,14 +1,12 @@
-//! Operations along one dimension: the place of an extreme, scans and sorting.
+//! Operations along one dimension: the place of an extreme, and scans.
 
-use parking_lot::Mutex;
-
-use super::memory::Ptr;
+use super::memory::{Ptr, opaque_count};
 use super::primitives::with_class;
 use super::reduce::{Total, merge_row, neutral, with_combine};
 use super::simd::{Number, with_simd};
 use super::threads;
-use crate::backend::{Array, Combine, check_room};
-use crate::base::{DType, Element, Result, Scalar};
+use crate::backend::{Array, Combine};
+use crate::base::Result;
 use crate::pointwise::Class;
 
 /// A contiguous array of a compute class, seen as `[outer, len, inner]`.
@@ -113,89 +111,37 @@ fn scan_in<T: Number, A: Total>(combine: Combine, lines: &Lines, out: Ptr<T>) {
     });
 }
 
-/// Bits that order as the value does, with NaN last and the two zeros equal.
-#[inline(always)]
-fn order_key<T: Element>(value: T) -> u64 {
-    // Negative numbers have all their bits flipped, and the others their sign.
-    let ordered = |bits: u64| bits ^ ((bits as i64 >> 63) as u64 | 1 << 63);
-    match (value.into(), T::DTYPE) {
-        (Scalar::Float(x), _) if x.is_nan() => u64::MAX >> (64 - 8 * size_of::<T>()),
-        (Scalar::Float(x), DType::F32) => ordered(u64::from((x as f32 + 0.0).to_bits()) << 32) >> 32,
-        (Scalar::Float(x), _) => ordered((x + 0.0).to_bits()),
-        (_, DType::I32) => (value.cast::<i64>() + (1 << 31)) as u64,
-        _ => value.cast::<i64>() as u64 ^ (1 << 63),
-    }
-}
-
-pub fn argsort(input: &Array, dim: usize, descending: bool, out: &Array) -> Result<()> {
-    let (lines, keep) = (Lines::new(input, dim)?, out.shape()[dim]);
-    check_room("sort", lines.len, 2 * lines.array.dtype.size())?;
-    let flip = if descending { u64::MAX } else { 0 };
-    // A key and its index sort as one number, which makes the order stable.
-    with_class!(Class::of(input.dtype), T => {
-        let key = move |x: T| order_key(x) ^ flip;
-        // Wide integers seldom use their range.
-        let [least, most] = match size_of::<T>() {
-            4 => [0, u32::MAX.into()].map(|key: u64| key ^ (flip << 32)),
-            // SAFETY: the array is contiguous.
-            _ => (0..lines.array.numel()).map(|at| key(unsafe { *lines.array.ptr::<T>().at(at) })).fold([u64::MAX, 0], |[least, most], key| [least.min(key), most.max(key)]),
-        };
-        if u32::try_from(most - least).is_ok() && u32::try_from(lines.len).is_ok() {
-            sort_lines(&lines, keep, out.ptr(), move |x: T, index| (key(x) - least) << 32 | index, |entry| entry as u32 as i64);
-        } else {
-            sort_lines(&lines, keep, out.ptr(), |x: T, index| u128::from(key(x)) << 64 | u128::from(index), |entry| entry as i64);
-        }
+pub fn arg_scan(combine: Combine, input: &Array, dim: usize, out: &Array) -> Result<()> {
+    let lines = Lines::new(input, dim)?;
+    with_class!(Class::of(input.dtype), T => match combine {
+        Combine::Max => arg_scan_in::<T>(&lines, out.ptr(), |x, best| x >= best),
+        _ => arg_scan_in::<T>(&lines, out.ptr(), |x, best| x <= best),
     });
     Ok(())
 }
 
-fn sort_lines<T: Number, Entry: Ord + Copy + Send>(
-    lines: &Lines,
-    keep: usize,
-    out: Ptr<i64>,
-    pack: impl Fn(T, u64) -> Entry + Sync,
-    index_of: impl Fn(Entry) -> i64 + Sync,
-) {
-    let (input, &Lines { outer, len, inner, .. }) = (lines.array.ptr::<T>(), lines);
-    // When few are kept, the rest are dropped whenever this many have gathered, and set the bar for those that follow.
-    let room = len.min(keep.saturating_mul(2) + 16);
-    threads::for_ranges(outer * inner, if room < len { len * 8 } else { len * 64 }, &|range| {
-        let mut entries = Vec::with_capacity(room);
-        for (outer, first) in range.map(|line| (line / inner, line % inner)) {
-            let line = input.offset(outer * len * inner + first);
-            // SAFETY: the line lies inside `[outer, len, inner]`.
-            let entry = |step: usize| pack(unsafe { *line.at(step * inner) }, step as u64);
-            entries.clear();
-            entries.extend((0..room).map(entry));
-            let mut rest = (room..len).map(entry);
-            while entries.len() > keep {
-                let bar = *entries.select_nth_unstable(keep).1;
-                entries.truncate(keep);
-                entries.extend(rest.by_ref().filter(|&entry| entry < bar).take(room - keep));
+#[allow(clippy::eq_op)] // As in `arg_reduce_in`.
+fn arg_scan_in<T: Number>(lines: &Lines, out: Ptr<i64>, reaches: impl Fn(T, T) -> bool + Sync) {
+    let (input, &Lines { len, inner, .. }) = (lines.array.ptr::<T>(), lines);
+    // SAFETY: both arrays are `[outer, len, inner]`, and each bundle has its own lines.
+    lines.for_bundles(4, |outer, first, width| unsafe {
+        let (input, out) = (input.offset(outer * len * inner + first), out.offset(outer * len * inner + first));
+        let advance = |best: &mut (T, usize), step: usize, at: usize| {
+            let x = *input.at(at);
+            if reaches(x, best.0) || x != x {
+                // A branch that is seldom taken beats a chain of selections.
+                *best = (x, opaque_count(step));
             }
-            sort(&mut entries);
-            for (step, &entry) in entries.iter().enumerate() {
-                // SAFETY: the line lies inside `[outer, keep, inner]`, and belongs to this task.
-                unsafe { *out.at((outer * keep + step) * inner + first) = index_of(entry) };
+            *out.at(at) = best.1 as i64;
+        };
+        if inner == 1 {
+            let mut best = (*input.0, 0);
+            (0..len).for_each(|step| advance(&mut best, step, step));
+        } else {
+            let mut bests: Vec<_> = (0..width).map(|line| (*input.at(line), 0)).collect();
+            for step in 0..len {
+                bests.iter_mut().enumerate().for_each(|(line, best)| advance(best, step, step * inner + line));
             }
         }
     });
-}
-
-/// Sorts distinct entries. A long line is first split by rank, so that each free thread has a part.
-fn sort<Entry: Ord + Send>(entries: &mut [Entry]) {
-    if entries.len() < 1 << 15 || threads::is_busy() {
-        return entries.sort_unstable();
-    }
-    let mut parts = vec![Mutex::new(entries)];
-    while parts.len() < threads::num_threads().min(64) {
-        threads::for_each(parts.len(), &|part| {
-            let mut part = parts[part].lock();
-            let middle = part.len() / 2;
-            part.select_nth_unstable(middle);
-        });
-        let halves = parts.into_iter().map(Mutex::into_inner).map(|part| part.split_at_mut(part.len() / 2));
-        parts = halves.flat_map(|(low, high)| [low, high]).map(Mutex::new).collect();
-    }
-    threads::for_each(parts.len(), &|part| parts[part].lock().sort_unstable());
 }

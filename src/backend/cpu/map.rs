@@ -5,11 +5,11 @@ use super::primitives::{Block, Call, Compute, WIDEST, with_class};
 use super::threads;
 use crate::backend::{Array, Map, Operand};
 use crate::base::DType;
-use crate::pointwise::{Class, Slot, Vocabulary};
+use crate::pointwise::{Class, Formula, Slot, Vocabulary};
 
 pub fn map(map: Map, out: &Array) {
     match map.inputs {
-        [Operand::Array(input)] if input.dtype == out.dtype && map.formula.is_identity() => copy(map, input, out),
+        [Operand::Array(input)] if input.dtype == out.dtype && map.formula.is_identity() => copy(input, out),
         _ => with_class!(map.class, T => evaluate_directly::<T>(map, out).unwrap_or_else(|| evaluate::<T>(map, out))),
     }
 }
@@ -58,7 +58,7 @@ fn evaluate<T: Compute>(map: Map, out: &Array) {
 }
 
 /// Copies bits, with no trip through a wider type.
-fn copy(map: Map, input: &Array, out: &Array) {
+pub fn copy(input: &Array, out: &Array) {
     if input.numel() == out.numel() && input.layout.is_contiguous() && out.layout.is_contiguous() {
         const CHUNK: usize = 4096;
         let (from, to, len) = (input.bytes(), out.bytes(), out.numel() * out.dtype.size());
@@ -70,6 +70,6 @@ fn copy(map: Map, input: &Array, out: &Array) {
     }
     let dtype = [DType::U8, DType::I16, DType::I32, DType::I64][out.dtype.size().ilog2() as usize];
     let (input, out) = (Array { dtype, ..input.clone() }, Array { dtype, ..out.clone() });
-    let map = Map { class: Class::of(dtype), inputs: &[Operand::Array(&input)], ..map };
+    let map = Map { formula: Formula::identity(), class: Class::of(dtype), inputs: &[Operand::Array(&input)] };
     with_class!(map.class, T => evaluate::<T>(map, &out));
 }

@@ -74,6 +74,23 @@ impl Array {
     }
 }
 
+/// Evaluates the body with `$T` standing for an integer as wide as the dtype, for kernels that only move elements.
+macro_rules! with_bits {
+    ($dtype:expr, $T:ident => $body:expr) => {
+        with_bits!(@match $dtype, $T, $body, 1 => u8, 2 => u16, 4 => u32, _ => u64)
+    };
+    (@match $dtype:expr, $T:ident, $body:expr, $($size:pat => $type:ty),*) => {
+        match $dtype.size() {
+            $($size => {
+                type $T = $type;
+                $body
+            })*
+        }
+    };
+}
+
+pub(super) use with_bits;
+
 const LARGEST_KEPT: usize = 4 << 20;
 
 thread_local! {

@@ -7,6 +7,7 @@ mod convert;
 mod evaluator;
 mod gemm;
 mod index;
+pub(crate) mod linalg;
 mod lines;
 mod map;
 mod matmul;
@@ -17,11 +18,15 @@ mod parts;
 mod pool;
 mod primitives;
 mod random;
+mod rearrange;
 mod recurrent;
 mod reduce;
+mod resample;
 mod simd;
 mod slide;
 mod softmax;
+mod sort;
+mod tally;
 mod threads;
 mod twice;
 
@@ -30,7 +35,7 @@ pub use threads::{num_threads, set_num_threads};
 
 use super::{
     AdamSettings, AdamUpdate, Array, Attention, Backend, ChannelNorm, Combine, CrossEntropy, Fused, Gru, HostMemory,
-    Lstm, Map, Memory, Norm, RandomStream, SgdSettings, SgdUpdate, Window,
+    Lstm, Map, Memory, Norm, RandomStream, Rank, Runs, Scatter, SgdSettings, SgdUpdate, Window,
 };
 use crate::base::{DType, Result};
 
@@ -83,7 +88,7 @@ impl Backend for Cpu {
     }
 
     fn argsort(&self, input: &Array, dim: usize, descending: bool, out: &Array) -> Result<()> {
-        lines::argsort(input, dim, descending, out)
+        sort::argsort(input, dim, descending, out)
     }
 
     fn gather(&self, input: &Array, dim: usize, index: &Array, out: &Array) -> Result<()> {
@@ -91,7 +96,8 @@ impl Backend for Cpu {
     }
 
     fn scatter(&self, combine: Option<Combine>, source: &Array, dim: usize, index: &Array, out: &Array) -> Result<()> {
-        index::scatter(combine, source, dim, index, out)
+        index::check_indices(index, out.shape()[dim], None)?;
+        index::scatter(None, Scatter { combine, source, dim, index }, out)
     }
 
     fn matmul(&self, a: &Array, b: &Array, bias: Option<&Array>, out: &Array) -> Result<()> {
@@ -212,7 +218,42 @@ impl Fused for Cpu {
         fused!(total, T => optimizer::clip_norm::<T>(grads, limit, total))
     }
 
-    fn true_positions(&self, mask: &Array) -> Result<Option<Array>> {
-        index::true_positions(mask).map(Some)
+    fn nonzero(&self, mask: &Array) -> Result<Option<Array>> {
+        tally::nonzero(mask).map(Some)
+    }
+
+    fn scatter_onto(&self, start: &Array, scatter: Scatter, out: &Array) -> Result<bool> {
+        index::scatter(Some(start), scatter, out).map(|()| true)
+    }
+
+    fn rearrange(&self, input: &Array, runs: &[Runs], out: &Array) -> Result<bool> {
+        rearrange::rearrange(input, runs, out);
+        Ok(true)
+    }
+
+    fn triangle(&self, input: &Array, upper: bool, diagonal: i64, out: &Array) -> Result<bool> {
+        rearrange::triangle(input, upper, diagonal, out);
+        Ok(true)
+    }
+
+    fn resample(&self, input: &Array, places: &Array, weights: &Array, out: &Array) -> Result<bool> {
+        index::check_indices(places, input.shape()[1], None)?;
+        fused!(out, T => resample::resample::<T>(input, places, weights, out))
+    }
+
+    fn arg_scan(&self, combine: Combine, input: &Array, dim: usize, out: &Array) -> Result<bool> {
+        lines::arg_scan(combine, input, dim, out).map(|()| true)
+    }
+
+    fn arg_rank(&self, rank: Rank, input: &Array, dim: usize, out: &Array) -> Result<bool> {
+        sort::arg_rank(rank, input, dim, out).map(|()| true)
+    }
+
+    fn search_sorted(&self, sorted: &Array, values: &Array, right: bool, out: &Array) -> Result<bool> {
+        sort::search_sorted(sorted, values, right, out).map(|()| true)
+    }
+
+    fn bincount(&self, values: &Array, out: &Array) -> Result<bool> {
+        tally::bincount(values, out).map(|()| true)
     }
 }

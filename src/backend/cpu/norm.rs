@@ -32,13 +32,14 @@ impl<T: Float> Rows<T> {
     unsafe fn moment<S: Simd>(&self, simd: S, row: Ptr<T>, shift: Lanes<S, T>, squared: bool) -> f64 {
         let mut total = 0.0;
         for first in (0..self.len).step_by(STRETCH) {
-            let mut sum = Lanes::<S, T>::of(simd, 0.0);
+            // Four sums take turns, so that none waits for its last addition.
+            let [mut a, mut b, mut c, mut d] = [Lanes::<S, T>::of(simd, 0.0); 4];
             for_vectors!(Lanes::<S, T>::LEN, STRETCH.min(self.len - first), |at, left| {
                 // SAFETY: loads stop at `len`.
                 let x = (unsafe { Lanes::load(simd, row.at(first + at), left) } - shift).first(left, 0.0);
-                sum = if squared { x.mul_add(x, sum) } else { sum + x };
+                [a, b, c, d] = [b, c, d, if squared { x.mul_add(x, a) } else { a + x }];
             });
-            total += sum.sum().cast::<f64>();
+            total += ((a + b) + (c + d)).sum().cast::<f64>();
         }
         total / self.len as f64
     }

@@ -2,7 +2,7 @@
 
 use fearless_simd::prelude::*;
 
-use super::simd::{Float, Lanes, Number, for_vectors, load, prefetch_run, store, with_simd};
+use super::simd::{Float, Lanes, Number, load, prefetch_run, store, with_simd};
 use super::twice::Twice;
 use crate::base::Element;
 use crate::pointwise::Op;
@@ -16,6 +16,19 @@ pub const WIDEST: usize = 16;
 pub struct Block<T> {
     pub start: *const T,
     pub mask: usize,
+}
+
+impl<T> Block<T> {
+    /// Loads up to a vector of `len` elements, and moves on by a vector.
+    ///
+    /// # Safety
+    /// As for [`load`].
+    #[inline(always)]
+    unsafe fn take<S: Simd, V: SimdBase<S, Element = T>>(&mut self, simd: S, len: usize) -> V {
+        let next = self.start.wrapping_add(V::LEN & self.mask);
+        // SAFETY: passed on to the caller.
+        unsafe { load(simd, std::mem::replace(&mut self.start, next), len) }
+    }
 }
 
 /// What one step reads and writes.
@@ -37,14 +50,26 @@ pub trait Compute: Number {
 /// Defines the loop for one step.
 macro_rules! each {
     ($simd:ident, $call:ident, $V:ty, $wrap:expr, |$($input:ident),+| $body:expr) => {{
-        let (&[$($input),+, ..], out) = (&$call.inputs, $call.out);
-        for_vectors!(<$V>::LEN, $call.len, |at, left| {
-            // SAFETY: the promise of `Compute::run`. Loads and stores stop at its length.
-            let ($($input,)+) = unsafe { ($($wrap(load::<S, $V>($simd, $input.start.add(at & $input.mask), left)),)+) };
-            let result = $body;
-            // SAFETY: as above.
-            unsafe { store::<S, $V>(result, out.add(at), left) };
-        })
+        let ([$(mut $input),+, ..], mut out, mut left) = ($call.inputs, $call.out, $call.len);
+        macro_rules! one_vector {
+            ($count:expr) => {{
+                // SAFETY: the promise of `Compute::run`. Loads and stores stop at its length.
+                let ($($input,)+) = unsafe { ($($wrap($input.take::<S, $V>($simd, $count)),)+) };
+                let result = $body;
+                // SAFETY: as above.
+                unsafe { store::<S, $V>(result, out, $count) };
+                (out, left) = (out.wrapping_add($count), left - $count);
+            }};
+        }
+        // For a single instruction, counting the vectors one by one would be most of the work.
+        while left >= 4 * <$V>::LEN {
+            for _ in 0..4 {
+                one_vector!(<$V>::LEN);
+            }
+        }
+        while left > 0 {
+            one_vector!(left.min(<$V>::LEN));
+        }
     }};
 }
 

@@ -14,6 +14,9 @@ use crate::backend::{Array, Combine, Map};
 use crate::base::{Element, Scalar};
 use crate::pointwise::Class;
 
+/// About how many totals a task keeps, when there are many results.
+const TOTALS_AT_ONCE: usize = 4096;
+
 /// A type that totals are kept in.
 pub trait Total: Element {
     fn merge(self, combine: Combine, other: Self) -> Self;
@@ -168,37 +171,50 @@ fn reduce_in<T: Compute, A: Total>(combine: Combine, map: Map, shape: &[usize], 
         });
     };
 
-    // Few results: parts of the input get totals of their own. Many results: the results are shared out.
-    let parts = threads::fixed_parts(walk.tile_count(), walk.tile_len() * cost(map)).min((count / results / 32).max(1));
-    let kept_dim = walk.strides[output].iter().position(|&stride| stride != 0).filter(|_| parts == 1);
-    let scratch = Scratch::<A>::new(parts * results);
-    let totals = scratch.ptr();
-    // SAFETY: the scratch holds that many.
-    (0..parts * results).for_each(|index| unsafe { totals.at(index).write(neutral(combine)) });
-    if let Some(dim) = kept_dim {
-        threads::for_ranges(walk.sizes[dim], count / walk.sizes[dim] * cost(map), &|range| {
-            let mut slice = walk.clone();
-            slice.sizes[dim] = range.len();
-            merge_tiles(&slice, 0..slice.tile_count(), (dim, range.start), totals);
-        });
-    } else {
-        threads::for_each(parts, &|part| {
-            merge_tiles(&walk, threads::part(walk.tile_count(), parts, part), (0, 0), totals.offset(part * results));
-        });
-    }
-
-    let row = Patch { rows: 1, columns: results, row_stride: 0, column_stride: 1 };
-    // SAFETY: the tasks are over, every total is set, and `out` is contiguous.
-    unsafe {
-        let (first, others) = std::slice::from_raw_parts_mut(totals.0, parts * results).split_at_mut(results);
-        for part in others.chunks(results) {
-            with_combine!(combine, KNOWN => first.iter_mut().zip(part).for_each(|(a, &b)| *a = a.merge(KNOWN, b)));
-        }
-        for total in first.iter_mut().take_while(|_| scale != 1.0) {
+    let new_totals = |len: usize| {
+        let scratch = Scratch::<A>::new(len);
+        // SAFETY: the scratch holds that many.
+        (0..len).for_each(|index| unsafe { scratch.ptr().at(index).write(neutral(combine)) });
+        scratch
+    };
+    let finish = |totals: &mut [A], first: usize| {
+        for total in totals.iter_mut().take_while(|_| scale != 1.0) {
             if let Scalar::Float(value) = (*total).into() {
                 *total = A::from_f64(value * scale);
             }
         }
-        convert::write(first.as_ptr(), out.dtype, out.bytes().0, row);
+        let row = Patch { rows: 1, columns: totals.len(), row_stride: 0, column_stride: 1 };
+        // SAFETY: `out` is contiguous, and each call has its own stretch of it.
+        unsafe { convert::write(totals.as_ptr(), out.dtype, out.bytes().at(first * out.dtype.size()), row) };
+    };
+
+    // Few results: parts of the input get totals of their own. Many results: the results are shared out.
+    let parts = threads::fixed_parts(walk.tile_count(), walk.tile_len() * cost(map)).min((count / results / 32).max(1));
+    let outermost = walk.strides[output].iter().copied().enumerate().max_by_key(|&(_, stride)| stride);
+    if let Some((dim, stride)) = outermost.filter(|_| parts == 1 && results > 1) {
+        // Totals are finished while they are in the cache.
+        let slices = TOTALS_AT_ONCE.div_ceil(stride).max(if dim + 1 == walk.sizes.len() { 256 } else { 1 });
+        return threads::for_ranges(walk.sizes[dim], count / walk.sizes[dim] * cost(map), &|range| {
+            let mut block = walk.clone();
+            for first in range.clone().step_by(slices) {
+                block.sizes[dim] = slices.min(range.end - first);
+                let (len, start) = (block.sizes[dim] * stride, first * stride);
+                let totals = new_totals(len);
+                merge_tiles(&block, 0..block.tile_count(), (dim, first), Ptr(totals.ptr().0.wrapping_sub(start)));
+                // SAFETY: the scratch holds that many, and all are set.
+                finish(unsafe { std::slice::from_raw_parts_mut(totals.ptr().0, len) }, start);
+            }
+        });
     }
+    let scratch = new_totals(parts * results);
+    let totals = scratch.ptr();
+    threads::for_each(parts, &|part| {
+        merge_tiles(&walk, threads::part(walk.tile_count(), parts, part), (0, 0), totals.offset(part * results));
+    });
+    // SAFETY: the tasks are over, and every total is set.
+    let (first, others) = unsafe { std::slice::from_raw_parts_mut(totals.0, parts * results) }.split_at_mut(results);
+    for part in others.chunks(results) {
+        with_combine!(combine, KNOWN => first.iter_mut().zip(part).for_each(|(a, &b)| *a = a.merge(KNOWN, b)));
+    }
+    finish(first, 0);
 }

@@ -1,6 +1,5 @@
 //! Vectors of the processor's native width, with the instruction set picked at run time.
 
-use std::ops::{Add, Div, Mul, Neg, Sub};
 use std::sync::LazyLock;
 
 pub use fearless_simd::Simd;
@@ -300,18 +299,34 @@ impl<S: Simd, T: Float> Lanes<S, T> {
     }
 }
 
+/// The arithmetic operators of a tuple of vectors, applied to each of its fields.
 macro_rules! operators {
-    ($($operator:ident $method:ident),*) => {$(
-        impl<S: Simd, T: Float> $operator for Lanes<S, T> {
+    ($type:ty { $($field:tt),* }) => {
+        operators!(@binary $type, Add add, $($field)*);
+        operators!(@binary $type, Sub sub, $($field)*);
+        operators!(@binary $type, Mul mul, $($field)*);
+        operators!(@binary $type, Div div, $($field)*);
+
+        impl<S: Simd, T: Float> std::ops::Neg for $type {
+            type Output = Self;
+
+            #[inline(always)]
+            fn neg(self) -> Self {
+                Self($(-self.$field),*)
+            }
+        }
+    };
+    (@binary $type:ty, $operator:ident $method:ident, $($field:tt)*) => {
+        impl<S: Simd, T: Float> std::ops::$operator for $type {
             type Output = Self;
 
             #[inline(always)]
             fn $method(self, other: Self) -> Self {
-                Self(self.0.$method(other.0))
+                Self($(self.$field.$method(other.$field)),*)
             }
         }
 
-        impl<S: Simd, T: Float> $operator<f64> for Lanes<S, T> {
+        impl<S: Simd, T: Float> std::ops::$operator<f64> for $type {
             type Output = Self;
 
             #[inline(always)]
@@ -319,19 +334,12 @@ macro_rules! operators {
                 self.$method(self.constant(other))
             }
         }
-    )*};
+    };
 }
 
-operators!(Add add, Sub sub, Mul mul, Div div);
+pub(super) use operators;
 
-impl<S: Simd, T: Float> Neg for Lanes<S, T> {
-    type Output = Self;
-
-    #[inline(always)]
-    fn neg(self) -> Self {
-        Self(-self.0)
-    }
-}
+operators!(Lanes < S, T > { 0 });
 
 impl<S: Simd, T: Float> Real for Lanes<S, T> {
     type Mask = <T::Floats<S> as SimdBase<S>>::Mask;

@@ -3,9 +3,7 @@
 //! A polynomial is a chain in which each step waits for the last. Two chains side by side keep the processor busy, and
 //! share the loads of their constants.
 
-use std::ops::{Add, Div, Mul, Neg, Sub};
-
-use super::simd::{Float, Lanes, Simd};
+use super::simd::{Float, Lanes, Simd, operators};
 use crate::pointwise::real::Real;
 
 #[derive(Clone, Copy)]
@@ -100,32 +98,7 @@ macro_rules! halves {
     )*};
 }
 
-macro_rules! operators {
-    ($($operator:ident $method:ident),*) => {$(
-        impl<S: Simd, T: Float> $operator for Twice<Lanes<S, T>> {
-            type Output = Self;
-
-            halves!($method(other) -> Self;);
-        }
-
-        impl<S: Simd, T: Float> $operator<f64> for Twice<Lanes<S, T>> {
-            type Output = Self;
-
-            #[inline(always)]
-            fn $method(self, other: f64) -> Self {
-                self.$method(self.constant(other))
-            }
-        }
-    )*};
-}
-
-operators!(Add add, Sub sub, Mul mul, Div div);
-
-impl<S: Simd, T: Float> Neg for Twice<Lanes<S, T>> {
-    type Output = Self;
-
-    halves!(neg() -> Self;);
-}
+operators!(Twice<Lanes<S, T>> { 0, 1 });
 
 impl<S: Simd, T: Float> Real for Twice<Lanes<S, T>> {
     type Mask = Twice<<Lanes<S, T> as Real>::Mask>;

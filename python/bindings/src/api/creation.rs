@@ -1,12 +1,12 @@
 //! New tensors, from data, from a value, or at random.
 
 use pyo3::prelude::*;
-use rushlight::{DType, Device, Scalar, Tensor, default_dtype};
+use rushlight::{DType, Device, Scalar, Shape, Tensor, default_dtype};
 
-use crate::argument::{Either, Ints, MemoryFormat, Object, Spread, Strided};
+use crate::argument::{Either, Ints, MemoryFormat, Object, Operand, Spread, Strided};
 use crate::error::{Fallible, fail};
 use crate::output::Same;
-use crate::registry::{FUNCTION, Function, KERNEL, METHOD, OUT, define};
+use crate::registry::{FUNCTION, Function, METHOD, OUT, define};
 use crate::types::{DEFAULT_DEVICE, PyGenerator};
 use crate::{nested, numpy_exchange};
 
@@ -66,6 +66,16 @@ fn filled(out: Tensor, value: impl Into<Scalar>) -> Fallible<Tensor> {
     Ok(out.fill_(value.into()).map(|()| out)?)
 }
 
+fn endpoint(value: &Operand) -> Fallible<f64> {
+    Ok(match value {
+        Operand::Scalar(value) => value.to(),
+        Operand::Tensor(value) if value.rank() == 0 => value.item()?.to(),
+        Operand::Tensor(value) => {
+            fail!(Runtime, "linspace: an end must be a number or have no dimensions, not {}", Shape(value.shape()))
+        }
+    })
+}
+
 /// The drawn values, in the memory order of `out`.
 fn arranged(out: Tensor, drawn: Tensor) -> Fallible<Tensor> {
     Ok(if out.layout().is_contiguous() { drawn } else { out.copy_(&drawn).map(|()| out)? })
@@ -123,6 +133,10 @@ pub fn declare(list: &mut Vec<Function>) {
             let dtype = [start, end, step].iter().fold(DType::I64, |dtype, value| dtype.promote(value.dtype()));
             Tensor::arange(start, end, step, options.dtype.unwrap_or(dtype), options.device)?
         }
+        /// `steps` evenly spaced values from `start` to `end`, both included.
+        fn linspace(start: Operand, end: Operand, steps: usize) {
+            Tensor::linspace(endpoint(&start)?, endpoint(&end)?, steps, options.float(), options.device)?
+        }
         /// Numbers drawn evenly from [0, 1).
         fn rand(size: Spread; generator: Source) {
             PyGenerator::or_global(&generator).uniform(0.0, 1.0, &size.0.sizes()?, options.float(), options.device)?
@@ -160,8 +174,6 @@ pub fn declare(list: &mut Vec<Function>) {
         fn randn_like(; generator: Source) { arranged(out.clone(), normal(&generator, 0.0, 1.0, &out)?)? }
     }
     define! { list;
-        /// `steps` evenly spaced numbers from `start` to `end`, both included.
-        [KERNEL] fn linspace(start: f64, end: f64, steps: usize, dtype: DType, device: Device) -> Tensor { Tensor::linspace(start, end, steps, dtype, device)? }
         /// A new tensor with a copy of a number, nested sequences, an array or a tensor.
         [FUNCTION] fn tensor(data: Object; dtype: Option<DType> = None, device: Option<Device> = None, requires_grad: bool = False, pin_memory: bool = False) -> Tensor {
             let _ = pin_memory;

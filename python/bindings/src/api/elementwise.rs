@@ -1,54 +1,15 @@
 //! Elementwise operations: those that come straight from the table, and those with options.
 
 use rushlight::pointwise::{Exposure, Op};
-use rushlight::{Arg, Category, DType, Scalar, Tensor};
+use rushlight::{Category, DType, Scalar, Tensor};
 use smallvec::SmallVec;
 
+use super::forms::{Form, both_forms, in_place_flags};
 use super::indexing::nonzero_by_dimension;
 use crate::argument::{Either, Operand};
 use crate::error::{Fallible, fail, require};
 use crate::output::Same;
-use crate::registry::{BINARY, FUNCTION, Function, KERNEL, METHOD, OPERATOR, OUT, Parameter, define};
-
-/// Applies a row out of place, or in place, in which case the result is the tensor that was written.
-#[derive(Clone, Copy)]
-struct Form {
-    in_place: bool,
-}
-
-impl Form {
-    fn apply(self, op: Op, args: &[Arg]) -> Fallible<Tensor> {
-        match args[0] {
-            Arg::Tensor(out) if self.in_place => Ok(op.apply_in_place(args).map(|()| out.clone())?),
-            _ => Ok(op.apply(args)?),
-        }
-    }
-
-    /// Finishes an operation that was computed out of place.
-    fn finish(self, input: &Tensor, result: Tensor) -> Fallible<Tensor> {
-        require!(
-            !self.in_place || result.dtype().category() <= input.dtype().category(),
-            Runtime,
-            "result type {} can't be cast to {}",
-            result.dtype(),
-            input.dtype()
-        );
-        Ok(if self.in_place { input.copy_(&result).map(|()| input.clone())? } else { result })
-    }
-}
-
-/// Declares an operation and its in-place form from one body, which applies rows through `$form`.
-macro_rules! both_forms {
-    ($list:ident, $form:ident; $(#[doc = $summary:literal] [$flags:expr] fn $name:ident $parameters:tt $body:block)*) => {$(
-        define! { $list; #[doc = $summary] [$flags] fn $name $parameters -> Tensor { let $form = Form { in_place: false }; $body } }
-        define! { $list; #[doc = $summary] [in_place_flags($flags)] fn $name $parameters -> Tensor { let $form = Form { in_place: true }; $body } }
-        $list.last_mut().expect("one was just added").name.push('_');
-    )*};
-}
-
-fn in_place_flags(flags: u8) -> u8 {
-    flags & !(FUNCTION | OUT)
-}
+use crate::registry::{BINARY, FUNCTION, Function, KERNEL, METHOD, OLD_FACTOR, OPERATOR, OUT, Parameter, define};
 
 /// Whether PyTorch's function takes a number as its first operand, and as its second.
 fn takes_numbers(op: Op) -> [bool; 2] {
@@ -106,9 +67,7 @@ fn from_row(op: Op, in_place: bool) -> Function {
             if first && !matches!(op, Op::Mul | Op::FloorDivide) {
                 require_a_tensor(row.name, [&operands[0], &operands[1]])?;
             }
-            call.finish(reader.elements, || {
-                Form { in_place }.apply(op, &operands.iter().map(Operand::arg).collect::<SmallVec<[_; 4]>>())
-            })
+            call.finish(reader.elements, || Form { in_place }.apply(op, &Operand::args(&operands)))
         }),
     }
 }
@@ -155,11 +114,11 @@ pub fn declare(list: &mut Vec<Function>) {
     }
     both_forms! { list, form;
         /// `input + alpha * other`.
-        [OPERATOR | BINARY] fn add(input: Operand, other: Operand; alpha: Scalar = 1) {
+        [OPERATOR | BINARY | OLD_FACTOR] fn add(input: Operand, other: Operand; alpha: Scalar = 1) {
             scaled(form, [Op::Add, Op::AddScaled], &input, &other, alpha)?
         }
         /// `input - alpha * other`.
-        [OPERATOR | BINARY] fn sub(input: Operand, other: Operand; alpha: Scalar = 1) {
+        [OPERATOR | BINARY | OLD_FACTOR] fn sub(input: Operand, other: Operand; alpha: Scalar = 1) {
             scaled(form, [Op::Sub, Op::SubScaled], &input, &other, alpha)?
         }
         /// The quotient, rounded if `rounding_mode` is "trunc" or "floor".
@@ -199,7 +158,7 @@ pub fn declare(list: &mut Vec<Function>) {
             form.apply(Op::Lerp, &[(&input).into(), (&end).into(), weight.arg()])?
         }
         /// `input + value * tensor1 * tensor2`.
-        [OPERATOR] fn addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor; value: Scalar = 1) {
+        [OPERATOR | OLD_FACTOR] fn addcmul(input: Tensor, tensor1: Tensor, tensor2: Tensor; value: Scalar = 1) {
             let mut args = [(&input).into(), (&tensor1).into(), (&tensor2).into(), value.into()];
             if !rushlight::ops::result_type(&args[..3]).is_float() {
                 args[3] = value.to::<i64>().into();
@@ -207,7 +166,7 @@ pub fn declare(list: &mut Vec<Function>) {
             form.apply(Op::AddCMul, &args)?
         }
         /// `input + value * tensor1 / tensor2`.
-        [OPERATOR] fn addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor; value: Scalar = 1) {
+        [OPERATOR | OLD_FACTOR] fn addcdiv(input: Tensor, tensor1: Tensor, tensor2: Tensor; value: Scalar = 1) {
             require!(tensor1.dtype().is_float() || tensor2.dtype().is_float(), Runtime, "addcdiv does not divide integers: convert them first");
             form.apply(Op::AddCDiv, &[(&input).into(), (&tensor1).into(), (&tensor2).into(), value.into()])?
         }
@@ -219,11 +178,7 @@ pub fn declare(list: &mut Vec<Function>) {
         /// The inverse of `sigmoid`, of the input held `eps` away from 0 and 1.
         [OPERATOR] fn logit(input: Tensor, eps: Option<f64> = None) {
             match eps.filter(|&eps| eps >= 0.0) {
-                Some(eps) => {
-                    // The gradient reads the values that the in-place form overwrites.
-                    let source = if form.in_place && input.requires_grad() { input.copy()? } else { input.clone() };
-                    form.finish(&input, Op::Logit.apply(&[(&source.clamp(eps, 1.0 - eps)?).into()])?)?
-                }
+                Some(eps) => form.finish(&input, Op::Logit.apply(&[(&form.kept(&input)?.clamp(eps, 1.0 - eps)?).into()])?)?,
                 None => form.apply(Op::Logit, &[(&input).into()])?,
             }
         }

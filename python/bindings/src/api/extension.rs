@@ -7,7 +7,7 @@ use rushlight::backend::gpu::{Role, Shader};
 use rushlight::{Arg, DType, Device, Elementwise, Tensor};
 use smallvec::SmallVec;
 
-use crate::argument::{Argument, Ints, Object, Operand};
+use crate::argument::{Argument, Ints, Object, Operand, arguments};
 use crate::backend::PyBackend;
 use crate::error::{Fallible, fail, require, type_name};
 use crate::output::Plain;
@@ -22,24 +22,9 @@ struct Traces(Mutex<Vec<(SmallVec<[DType; 6]>, Elementwise)>>);
 #[pyclass(frozen, module = "rushlight._core")]
 struct Compiled(Shader);
 
-impl Argument for Py<Traces> {
-    fn hint() -> String {
-        "Any".into()
-    }
-
-    fn extract(object: &Bound<PyAny>) -> Fallible<Option<Self>> {
-        Ok(object.extract().ok())
-    }
-}
-
-impl Argument for Py<Compiled> {
-    fn hint() -> String {
-        "Any".into()
-    }
-
-    fn extract(object: &Bound<PyAny>) -> Fallible<Option<Self>> {
-        Ok(object.extract().ok())
-    }
+arguments! {
+    Py<Traces>, "Any", |object| object.extract().ok();
+    Py<Compiled>, "Any", |object| object.extract().ok();
 }
 
 fn call_on(function: &Object, tensors: &[Tensor]) -> Fallible<Tensor> {
@@ -62,16 +47,12 @@ impl Traces {
         let dtypes = Elementwise::dtypes_for(args);
         let known = self.0.lock().iter().find(|(served, _)| *served == dtypes).map(|(_, traced)| traced.clone());
         if let Some(traced) = known {
-            return Ok(traced.apply(args)?);
+            return Ok(traced.evaluate(args)?);
         }
         let traced = Elementwise::trace(&dtypes, |tensors| Ok(call_on(function, tensors)?))?;
         self.0.lock().push((dtypes, traced.clone()));
-        Ok(traced.apply(args)?)
+        Ok(traced.evaluate(args)?)
     }
-}
-
-fn each(operands: &[Operand]) -> SmallVec<[Arg<'_>; 6]> {
-    operands.iter().map(Operand::arg).collect()
 }
 
 /// A shader, the threads in its workgroup, and the name of each parameter with whether it is written.
@@ -83,7 +64,7 @@ pub fn declare(list: &mut Vec<Function>) {
         [RUNTIME] fn new_traces() -> Plain<Traces> { Plain(Traces::default()) }
         /// Applies `function` as one pass over memory, tracing it first if `traces` has none for these dtypes.
         [KERNEL] fn elementwise(arguments: Vec<Operand>, function: Object, traces: Py<Traces>) -> Tensor {
-            traces.get().apply(&function, &each(&arguments))?
+            traces.get().apply(&function, &Operand::args(&arguments))?
         }
         /// A shader, the threads in its workgroup, and the name of each parameter with whether it is written.
         [RUNTIME] fn compile_shader(source: String, entry_point: Option<String>) -> Plain<Description> {
@@ -95,7 +76,7 @@ pub fn declare(list: &mut Vec<Function>) {
         /// Runs a shader on a grid of workgroups.
         [KERNEL] fn launch_shader(arguments: Vec<Operand>, shader: Py<Compiled>, workgroups: Ints) -> () {
             let Ok(workgroups) = workgroups.sizes()?[..].try_into() else { fail!(Value, "a grid of workgroups has three axes") };
-            shader.get().0.launch(&each(&arguments), workgroups)?
+            shader.get().0.launch(&Operand::args(&arguments), workgroups)?
         }
         /// Adds a device that the methods of `backend` serve.
         [RUNTIME] fn register_backend(name: String, backend: Object) -> Device { rushlight::backend::register(&name, PyBackend(backend))? }

@@ -1,35 +1,52 @@
 //! Reading and writing by tensors of indices.
 
 use rushlight::backend::Combine;
+use rushlight::ops::Merge;
 use rushlight::{DType, Index, Scalar, Tensor, broadcast_shapes};
 
+use super::forms::both_forms;
 use crate::argument::{Either, Operand};
 use crate::error::{Fallible, fail, require};
-use crate::output::Same;
-use crate::registry::{FUNCTION, Function, KERNEL, METHOD, OPERATOR, OUT, SAME_DTYPE, define};
+use crate::registry::{FUNCTION, Function, METHOD, OPERATOR, OUT, SAME_DTYPE, define};
 
-/// Declares an in-place method, and the function and method that do the same to a copy.
-macro_rules! writes {
-    ($list:ident; $(#[doc = $summary:literal] fn $name:ident $in_place:ident($input:ident, $($parameters:tt)*) $body:block)*) => {
-        define! { $list; $(
-            #[doc = $summary] [METHOD] fn $in_place($input: Tensor, $($parameters)*) -> Same { $body.into() }
-            #[doc = $summary] [OPERATOR] fn $name($input: Tensor, $($parameters)*) -> Tensor {
-                let $input = $input.copy()?;
-                $body;
-                $input
-            }
-        )* }
+/// What `scatter` writes, and how it merges that.
+fn scattering(
+    src: Option<Operand>,
+    value: Option<Scalar>,
+    reduce: Option<String>,
+) -> Fallible<(Operand, Option<Combine>)> {
+    let source = match (src, value) {
+        (Some(source), None) => source,
+        (None, Some(value)) => Operand::Scalar(value),
+        _ => fail!(Type, "scatter() takes either src or value"),
     };
+    let combine = match reduce.as_deref() {
+        None => None,
+        Some("add") => Some(Combine::Sum),
+        Some("multiply") => Some(Combine::Product),
+        Some(other) => fail!(Runtime, "the reduce argument must be either add or multiply, not {other}"),
+    };
+    Ok((source, combine))
 }
 
-fn combine_named(name: &str) -> Fallible<Combine> {
+fn merge_named(name: &str) -> Fallible<Merge> {
     Ok(match name {
-        "add" => Combine::Sum,
-        "multiply" | "prod" => Combine::Product,
-        "amax" => Combine::Max,
-        "amin" => Combine::Min,
-        _ => fail!(Runtime, "the reduce argument must be either add or multiply, not {name}"),
+        "sum" => Merge::Sum,
+        "prod" => Merge::Product,
+        "mean" => Merge::Mean,
+        "amax" | "max" => Merge::Max,
+        "amin" | "min" => Merge::Min,
+        _ => fail!(Runtime, "scatter_reduce: reduce must be sum, prod, mean, amax or amin, found '{name}'"),
     })
+}
+
+fn scaled(source: Tensor, alpha: Scalar) -> Fallible<Tensor> {
+    Ok(if alpha == Scalar::Int(1) { source } else { source.mul(alpha.rounded_to(source.dtype()))? })
+}
+
+fn index_put(input: Tensor, indices: Vec<Option<Tensor>>, values: &Tensor, accumulate: bool) -> Fallible<Tensor> {
+    let subscript: Vec<_> = indices.into_iter().map(|index| index.map_or((..).into(), Index::Tensor)).collect();
+    Ok(input.index_put_(&subscript, values, accumulate).map(|()| input)?)
 }
 
 /// The indices of the elements that are not zero, as a vector for each dimension. A scalar counts as a vector.
@@ -38,26 +55,29 @@ pub fn nonzero_by_dimension(input: Tensor) -> Fallible<Vec<Tensor>> {
 }
 
 pub fn declare(list: &mut Vec<Function>) {
-    writes! { list;
+    both_forms! { list, form;
         /// Writes `src`, or a number, where `index` points along one dimension.
-        fn scatter scatter_(input, dim: isize, index: Tensor, src: Option<Operand> = None; value: Option<Scalar> = None, reduce: Option<String> = None) {
-            let source = match (src, value) {
-                (Some(source), None) => source,
-                (None, Some(value)) => Operand::Scalar(value),
-                _ => fail!(Type, "scatter() takes either src or value"),
-            };
-            input.scatter_(dim, &index, source.arg(), reduce.as_deref().map(combine_named).transpose()?)?
+        [OPERATOR] fn scatter(input: Tensor, dim: isize, index: Tensor, src: Option<Operand> = None; value: Option<Scalar> = None, reduce: Option<String> = None) {
+            let (source, combine) = scattering(src, value, reduce)?;
+            form.either(&input, || input.scatter(dim, &index, source.arg(), combine), || input.scatter_(dim, &index, source.arg(), combine))?
         }
         /// Adds `src` where `index` points along one dimension.
-        fn scatter_add scatter_add_(input, dim: isize, index: Tensor, src: Tensor) { input.scatter_(dim, &index, &src, Some(Combine::Sum))? }
+        [OPERATOR] fn scatter_add(input: Tensor, dim: isize, index: Tensor, src: Tensor) {
+            form.either(&input, || input.scatter(dim, &index, &src, Some(Combine::Sum)), || input.scatter_(dim, &index, &src, Some(Combine::Sum)))?
+        }
+        /// `scatter` that takes the "sum", "prod", "mean", "amax" or "amin" of the values sent to each place, and of the input's own if `include_self`.
+        [OPERATOR] fn scatter_reduce(input: Tensor, dim: isize, index: Tensor, src: Tensor, reduce: String; include_self: bool = True) {
+            let merge = merge_named(&reduce)?;
+            form.finish(&input, form.kept(&input)?.scatter_reduce(dim, &index, &src, merge, include_self)?)?
+        }
         /// Adds `alpha` times each slice of `source` along one dimension to the slice that `index` names.
-        fn index_add index_add_(input, dim: isize, index: Tensor, source: Tensor; alpha: Scalar = 1) {
-            input.index_add_(dim, &index, &if alpha == Scalar::Int(1) { source } else { source.mul(alpha.rounded_to(source.dtype()))? })?
+        [OPERATOR] fn index_add(input: Tensor, dim: isize, index: Tensor, source: Tensor; alpha: Scalar = 1) {
+            let source = scaled(source, alpha)?;
+            form.either(&input, || input.index_add(dim, &index, &source), || input.index_add_(dim, &index, &source))?
         }
         /// `input[indices] = values`, or adds them with `accumulate`.
-        fn index_put index_put_(input, indices: Vec<Option<Tensor>>, values: Tensor, accumulate: bool = False) {
-            let whole = Index::Range { start: 0, end: isize::MAX, step: 1 };
-            input.index_put_(&indices.into_iter().map(|index| index.map_or(whole.clone(), Index::Tensor)).collect::<Vec<_>>(), &values, accumulate)?
+        [OPERATOR] fn index_put(input: Tensor, indices: Vec<Option<Tensor>>, values: Tensor, accumulate: bool = False) {
+            index_put(if form.in_place { input } else { input.copy()? }, indices, &values, accumulate)?
         }
     }
     define! { list;
@@ -80,12 +100,6 @@ pub fn declare(list: &mut Vec<Function>) {
                 false => Either::First(input.nonzero()?),
                 true => Either::Second(nonzero_by_dimension(input)?),
             }
-        }
-        /// A copy with `src` merged in by "prod", "amax" or "amin". No gradient flows through it.
-        [KERNEL] fn scatter_combine(input: Tensor, dim: isize, index: Tensor, src: Tensor, reduce: String) -> Tensor {
-            let out = input.detach().copy()?;
-            out.scatter_(dim, &index, &src.detach(), Some(combine_named(&reduce)?))?;
-            out
         }
     }
 }

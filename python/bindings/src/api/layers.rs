@@ -1,7 +1,7 @@
 //! What `nn.functional` and `optim` are built on.
 
 use rushlight::backend::{AdamSettings, AdamUpdate, SgdSettings, SgdUpdate};
-use rushlight::ops::{self, BatchNorm, Convolution, Pooling};
+use rushlight::ops::{self, BatchNorm, Convolution, Padding, Pooling};
 use rushlight::{Generator, Scalar, Tensor};
 
 use crate::argument::{Ints, each};
@@ -18,6 +18,19 @@ pub fn declare(list: &mut Vec<Function>) {
         [KERNEL] fn dropout(input: Tensor, p: f64) -> Tensor { input.dropout(p, Generator::global())? }
         /// Pads with a value, or crops.
         [KERNEL] fn constant_pad(input: Tensor, pad: Ints, value: Scalar) -> Tensor { input.constant_pad(&pad, value)? }
+        /// Pads with copies of the elements, or crops. `mode` is "reflect", "symmetric", "replicate" or "circular".
+        [KERNEL] fn pad(input: Tensor, pad: Ints, mode: String) -> Tensor {
+            let padding = match mode.as_str() {
+                "reflect" => Padding::Reflect,
+                "symmetric" => Padding::Symmetric,
+                "replicate" => Padding::Replicate,
+                "circular" => Padding::Circular,
+                other => fail!(NotImplemented, "pad: there is no mode '{other}'"),
+            };
+            input.pad(&pad, padding)?
+        }
+        /// Slice `j` along `dim` becomes the sum over `t` of slice `places[t, j]` times `weights[t, j]`.
+        [KERNEL] fn resample(input: Tensor, dim: isize, places: Tensor, weights: Tensor) -> Tensor { input.resample(dim, &places, &weights)? }
         /// Normalises the trailing dimensions.
         [KERNEL] fn layer_norm(input: Tensor, normalized_shape: Ints, weight: Option<Tensor> = None, bias: Option<Tensor> = None, eps: f64 = 1e-5) -> Tensor {
             input.layer_norm(&normalized_shape.sizes()?, weight.as_ref(), bias.as_ref(), eps)?
@@ -101,6 +114,10 @@ pub fn declare(list: &mut Vec<Function>) {
             let settings = SgdSettings { learning_rate: lr, momentum, dampening, weight_decay, nesterov, maximize, first_step };
             ops::sgd_step(&settings, &(0..params.len()).map(update).collect::<Vec<_>>())?
         }
+        /// The norm of all the tensors' elements taken as one vector.
+        [KERNEL] fn total_norm(tensors: Vec<Tensor>, ord: f64) -> Tensor { ops::total_norm(&each(&tensors), ord)? }
+        /// Scales gradients whose joint norm is `total` in place, to a norm of at most `max_norm`.
+        [KERNEL] fn clip_with_norm(grads: Vec<Tensor>, max_norm: f64, total: Tensor) -> () { ops::clip_with_norm(&each(&grads), max_norm, &total)? }
         /// Scales the gradients in place to a joint 2-norm of at most `max_norm`, and returns the norm they had.
         [KERNEL] fn clip_grad_norm(grads: Vec<Tensor>, max_norm: f64) -> Tensor { ops::clip_grad_norm(&each(&grads), max_norm)? }
     }

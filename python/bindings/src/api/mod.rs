@@ -4,10 +4,13 @@ mod conversion;
 mod creation;
 mod elementwise;
 mod extension;
+mod forms;
 mod indexing;
 mod layers;
+mod linalg;
 mod reduction;
 mod runtime;
+mod searching;
 mod shape;
 
 use crate::registry::Function;
@@ -21,9 +24,11 @@ pub fn functions() -> Vec<Function> {
         extension::declare,
         indexing::declare,
         layers::declare,
+        linalg::declare,
         crate::profiling::declare,
         reduction::declare,
         runtime::declare,
+        searching::declare,
         shape::declare,
     ] {
         declare(&mut list);

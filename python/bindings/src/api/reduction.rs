@@ -1,7 +1,7 @@
-//! Reductions, scans, sorting and matrix products.
+//! Reductions, scans and sorting.
 
 use rushlight::backend::Combine;
-use rushlight::{DType, Shape, Tensor};
+use rushlight::{DType, Tensor};
 
 use crate::argument::{Either, Ints, Spread};
 use crate::error::{Fallible, fail, require};
@@ -165,18 +165,5 @@ pub fn declare(list: &mut Vec<Function>) {
         [OPERATOR] fn softmax(input: Tensor, dim: isize, dtype: Option<DType> = None) -> Tensor { in_dtype(input, dtype, |input| input.softmax(dim))? }
         /// The logarithm of `softmax`, without its underflow.
         [OPERATOR] fn log_softmax(input: Tensor, dim: isize, dtype: Option<DType> = None) -> Tensor { in_dtype(input, dtype, |input| input.log_softmax(dim))? }
-        /// The matrix product. Leading dimensions broadcast, and vectors count as a row or a column.
-        [OPERATOR] fn matmul(input: Tensor, other: Tensor) -> Tensor { input.matmul(&other)? }
-        /// The product of two matrices.
-        [OPERATOR] fn mm(input: Tensor, mat2: Tensor) -> Tensor {
-            require!(input.rank() == 2 && mat2.rank() == 2, Runtime, "mm: expected two matrices, not {} and {}", Shape(input.shape()), Shape(mat2.shape()));
-            input.matmul(&mat2)?
-        }
-        /// The products of two equally long batches of matrices.
-        [OPERATOR] fn bmm(input: Tensor, mat2: Tensor) -> Tensor {
-            let fits = input.rank() == 3 && mat2.rank() == 3 && input.shape()[0] == mat2.shape()[0];
-            require!(fits, Runtime, "bmm: expected two 3D tensors of one batch size, not {} and {}", Shape(input.shape()), Shape(mat2.shape()));
-            input.matmul(&mat2)?
-        }
     }
 }

@@ -102,6 +102,8 @@ pub fn declare(list: &mut Vec<Function>) {
         [FUNCTION | OUT] fn stack(tensors: Vec<Tensor>, dim: isize = 0) -> Tensor { Tensor::stack(&each(&tensors), dim)? }
         /// A copy in reverse order along each of `dims`.
         [FUNCTION | METHOD] fn flip(input: Tensor, dims: Spread) -> Tensor { input.flip(&dims.0)? }
+        /// A copy shifted cyclically along `dims`, or as one long vector if there are none.
+        [OPERATOR] fn roll(input: Tensor, shifts: Ints, dims: Option<Ints> = None) -> Tensor { input.roll(&shifts, &dims.unwrap_or_default())? }
         /// Tiles the tensor so many times along each dimension.
         [METHOD] fn repeat(input: Tensor, repeats: Spread) -> Tensor { input.repeat(&repeats.0.sizes()?)? }
         /// Zeroes what lies above a diagonal of the last two dimensions.

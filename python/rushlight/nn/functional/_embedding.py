@@ -86,9 +86,9 @@ def _bag_maxima(rows: Tensor, bags: Tensor, count: int) -> Tensor:
     total, width = rows.shape
     owners, values = bags.unsqueeze(1).expand(total, width), rows.detach()
     lowest = rl.full((count, width), -rl.inf, dtype=rows.dtype, device=rows.device)
-    maxima = kernels.scatter_combine(lowest, 0, owners, values, "amax")
+    maxima = lowest.scatter_reduce(0, owners, values, "amax")
     positions = rl.where(values < maxima[bags], total, rl.arange(total, device=rows.device).unsqueeze(1))
-    holders = kernels.scatter_combine(rl.full((count, width), total, device=rows.device), 0, owners, positions, "amin")
+    holders = rl.full((count, width), total, device=rows.device).scatter_reduce(0, owners, positions, "amin")
     # An empty bag keeps the position `total`, which is this added row of zeros.
     return kernels.constant_pad(rows, (0, 0, 0, 1), 0).gather(0, holders)
 

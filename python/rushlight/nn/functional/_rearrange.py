@@ -2,35 +2,11 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-
 from rushlight._core import Tensor, kernels
 
 from ._arguments import check_choice
-from ._taps import Array, table
 
 __all__ = ["channel_shuffle", "pad", "pixel_shuffle", "pixel_unshuffle"]
-
-
-def _sources(mode: str, size: int, before: int, after: int) -> Array:
-    """The input position that each cell of one padded axis copies."""
-    widest = {"reflect": size - 1, "symmetric": size, "circular": size + min(before, after, 0)}.get(
-        mode, max(before, after)
-    )
-    if size == 0 or max(before, after) > widest or size + before + after < 1:
-        raise RuntimeError(
-            f"pad: cannot pad an axis of size {size} by ({before}, {after}) in mode {mode!r}: "
-            f"each side takes at most {widest}, and neither input nor output may be empty"
-        )
-    positions = np.arange(-before, size + after)
-    if mode == "reflect":
-        return size - 1 - abs(size - 1 - abs(positions))
-    if mode == "symmetric":
-        return np.minimum(np.maximum(positions, -1 - positions), 2 * size - 1 - positions)
-    if mode == "replicate":
-        return positions.clip(0, size - 1)
-    first, end = max(-before, 0), size + min(after, 0)
-    return first + (positions - first) % (end - first)
 
 
 def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float | None = None) -> Tensor:
@@ -52,10 +28,7 @@ def pad(input: Tensor, pad: Sequence[int], mode: str = "constant", value: float 
             f"pad: mode {mode!r} pads all 1 to 3 spatial dimensions of ([batch,] channels, *spatial), "
             f"but got {rank} pairs of amounts for shape {tuple(input.shape)}"
         )
-    for axis in range(rank):
-        dim, before, after = -1 - axis, int(pad[2 * axis]), int(pad[2 * axis + 1])
-        input = input.index_select(dim, table(_sources, input.device, mode, input.size(dim), before, after))
-    return input
+    return kernels.pad(input, pad, mode)
 
 
 def _permuted(input: Tensor, split: Sequence[int], order: Sequence[int], merged: Sequence[int]) -> Tensor:

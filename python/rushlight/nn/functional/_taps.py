@@ -10,14 +10,11 @@ from typing import Any, TypeAlias
 from numpy.typing import NDArray
 
 import rushlight as rl
-from rushlight._core import Tensor
+from rushlight._core import Tensor, kernels
 
 Array: TypeAlias = NDArray[Any]
 # The input positions and their weights, both of shape (taps, output cells).
 Taps: TypeAlias = tuple[Array, Array]
-
-# With more taps than this, one large gather beats a pass for each tap.
-MOST_SEPARATE_TAPS = 4
 
 
 @functools.lru_cache(maxsize=256)
@@ -27,27 +24,14 @@ def table(rule: Callable[..., Array], device: rl.device, *arguments: Hashable) -
 
 
 @functools.lru_cache(maxsize=256)
-def _passes(
-    rule: Callable[..., Taps], dtype: rl.dtype, device: rl.device, trailing: int, *arguments: Hashable
-) -> list[tuple[Tensor, Tensor]]:
-    """The positions and weights of each tap, or of all at once, for an axis that `trailing` dimensions follow."""
+def _taps(rule: Callable[..., Taps], dtype: rl.dtype, device: rl.device, *arguments: Hashable) -> tuple[Tensor, Tensor]:
     positions, weights = rule(*arguments)
-    weights = weights.reshape(*weights.shape, *[1] * trailing)
-    parts = [(positions, weights)] if len(positions) > MOST_SEPARATE_TAPS else zip(positions, weights, strict=True)
-    return [
-        (rl.tensor(at, dtype=rl.int64, device=device), rl.tensor(by, dtype=dtype, device=device)) for at, by in parts
-    ]
+    return rl.tensor(positions, dtype=rl.int64, device=device), rl.tensor(weights, dtype=dtype, device=device)
 
 
 def resample(input: Tensor, dim: int, rule: Callable[..., Taps], *arguments: Hashable) -> Tensor:
-    """Resample the non-negative dimension `dim` with the taps `rule(*arguments)`."""
-    (positions, weights), *others = _passes(rule, input.dtype, input.device, input.ndim - dim - 1, *arguments)
-    if positions.ndim == 2:
-        return (input.index_select(dim, positions.flatten()).unflatten(dim, positions.shape) * weights).sum(dim)
-    output = input.index_select(dim, positions) * weights
-    for positions, weights in others:
-        output = output.addcmul(input.index_select(dim, positions), weights)
-    return output
+    """Resample the dimension `dim` with the taps `rule(*arguments)`."""
+    return kernels.resample(input, dim, *_taps(rule, input.dtype, input.device, *arguments))
 
 
 def cubic(distance: Any, sharpness: float) -> tuple[Any, Any]:

@@ -19,13 +19,7 @@ def get_total_norm(
     tensors: Tensors, norm_type: float = 2.0, error_if_nonfinite: bool = False, foreach: bool | None = None
 ) -> Tensor:
     """The norm of all the tensors' elements taken as one vector."""
-    order = float(norm_type)
-    norms = [kernels.vector_norm(t.detach(), order) for t in ([tensors] if isinstance(tensors, Tensor) else tensors)]
-    if not norms:
-        return rl.tensor(0.0)
-    if len({norm.device for norm in norms}) > 1:
-        norms = [norm.cpu() for norm in norms]
-    total = kernels.vector_norm(rl.stack(norms), order)
+    total = kernels.total_norm([tensors] if isinstance(tensors, Tensor) else list(tensors), float(norm_type))
     if error_if_nonfinite and not total.isfinite():
         raise RuntimeError(f"the total norm is {total.item()}: pass error_if_nonfinite=False to carry on regardless")
     return total
@@ -35,10 +29,7 @@ def clip_grads_with_norm_(
     parameters: Tensors, max_norm: float, total_norm: Tensor, foreach: bool | None = None
 ) -> None:
     """Scale the gradients, whose norm is known to be `total_norm`, down to `max_norm`."""
-    with rl.no_grad():
-        scale = (float(max_norm) / (total_norm + 1e-6)).clamp(max=1.0)
-        for grad in _grads(parameters):
-            grad.mul_(scale if scale.is_cpu else scale.to(grad.device))
+    kernels.clip_with_norm(_grads(parameters), float(max_norm), total_norm)
 
 
 def clip_grad_norm_(
