@@ -2,7 +2,7 @@
 
 use std::any::Any;
 use std::sync::Arc;
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
 
 use super::{Backend, HostMemory, Map, Operand, profiler};
 use crate::base::{DType, Device, Dims, Layout, Result, Scalar};
@@ -41,11 +41,6 @@ impl Buffer {
         if profiler::is_on() && self.device != Device::DISPOSED && !self.is_borrowed() {
             profiler::count_bytes(self.device, sign * self.len as i64);
         }
-    }
-
-    /// How many in-place writes the buffer has seen.
-    pub fn version(&self) -> u64 {
-        self.version.load(Relaxed)
     }
 
     /// Whether another library owns the memory.

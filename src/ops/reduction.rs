@@ -161,11 +161,7 @@ impl Tensor {
         out.record(name, [self], [self, &out], move |step| {
             // Ties share the gradient evenly.
             let (input, best) = (step.get(0).detach(), reduction.align(&step.get(1).detach())?);
-            let wins = formula!("wins", |x, best| x.eq(best) + x.isnan()).apply_as(
-                args![&input, &best],
-                input.dtype(),
-                DType::Bool,
-            )?;
+            let wins = wins_formula().apply_as(args![&input, &best], input.dtype(), DType::Bool)?;
             let ties = reduction.fold(Combine::Sum, Formula::identity(), args![&wins], 1.0, DType::I64, DType::I64)?;
             Ok([wins.choose(&reduction.align(&step.grad().div(&ties)?)?, 0)?])
         })
@@ -304,4 +300,9 @@ fn safe_root(x: &Tensor, exponent: f64) -> Result<Tensor> {
     }
     formula!("pow", |x, p| x.eq(0.0).choose(x.constant(0.0).pow(p), x.eq(0.0).choose(1.0, x).pow(p)))
         .apply(args![x, exponent])
+}
+
+/// Whether an element is the extreme `best`, which a NaN always is.
+pub(super) fn wins_formula() -> &'static Formula {
+    formula!("wins", |x, best| x.eq(best) + x.isnan())
 }

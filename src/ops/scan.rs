@@ -99,7 +99,7 @@ impl Tensor {
         if self.numel() <= 1 {
             indices.array().fill(0)?;
         } else if !self.device().backend()?.arg_scan(combine, self.array(), along, indices.array())? {
-            let (wins, best) = (formula!("wins", |x, best| x.eq(best) + x.isnan()), input.scan(combine, dim)?);
+            let (wins, best) = (super::reduction::wins_formula(), input.scan(combine, dim)?);
             let wins = wins.apply_as(args![&input, &best], self.dtype(), DType::Bool)?;
             indices =
                 wins.choose(&Self::indices_along(self.shape(), along, self.device())?, 0)?.scan(Combine::Max, dim)?;

@@ -126,3 +126,26 @@ def test_a_float32_mask_keeps_its_range_beside_half_precision(device):
     mask = torch.full((2, 2), -1e5, device=device)
     out = torch.nn.functional.scaled_dot_product_attention(value * 0, value, value, mask)
     assert out.flatten().tolist() == [2, 2]
+
+
+def test_out_gives_the_dtype_that_was_not_asked_for():
+    assert torch.zeros(2, out=torch.empty(2, dtype=torch.int64)).tolist() == [0, 0]
+    assert torch.full((1,), 0.1, out=torch.empty(1, dtype=torch.float64)).item() == 0.1
+    halves = torch.full((2,), 60_000, dtype=torch.float16)
+    assert torch.cumsum(halves, 0, out=torch.empty(2)).tolist() == [60_000, 120_000]
+    assert torch.nansum(halves, 0, out=torch.empty(())).item() == 120_000
+    assert torch.sum(halves, 0, out=torch.empty(())).item() == 120_000
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: x.max(keepdim=True),
+        lambda x: x.min(0, other=x),
+        lambda x: x.var(False, True),
+        lambda x: x.to(torch.float64, dtype=torch.float16),
+    ],
+)
+def test_arguments_that_contradict_each_other_are_refused(call):
+    with pytest.raises(TypeError):
+        call(torch.ones(3))

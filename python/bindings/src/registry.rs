@@ -232,6 +232,21 @@ impl Entry {
         })
     }
 
+    /// The places of `dtype` and `device`, with those of `out`, unless that would turn floats into integers.
+    #[cold]
+    fn implied_by_out<'py>(
+        &self,
+        out: &Bound<'py, PyAny>,
+        input: Option<Borrowed<PyAny>>,
+    ) -> PyResult<Vec<(usize, Bound<'py, PyAny>)>> {
+        let category = |object: &Bound<PyAny>| PyTensor::of(object).map(|tensor| tensor.dtype().category());
+        if category(out).is_none() || input.and_then(|input| category(&input)) > category(out) {
+            return Ok(Vec::new());
+        }
+        let implied = |name| self.place_of(name).map(|place| Ok((place, out.getattr(name)?)));
+        ["dtype", "device"].into_iter().filter_map(implied).collect()
+    }
+
     /// `values` holds the positional arguments, then one for each of `keywords`.
     fn call<'a, 'py>(
         &'a self,
@@ -243,7 +258,7 @@ impl Entry {
         let (function, name) = (self.function, &self.function.name);
         let (first, by_position) =
             (usize::from(receiver.is_some()), values.len() - keywords.map_or(0, |keywords| keywords.len()));
-        let (collected, listed);
+        let (collected, listed, implied);
         let mut arguments = [None; MOST_PARAMETERS];
         arguments[0] = receiver;
         arguments[first..function.positional]
@@ -282,6 +297,12 @@ impl Entry {
                     "{name}() got an unexpected keyword argument '{keyword}': {name}{}",
                     self.signature(true)
                 ),
+            }
+        }
+        if let Some(out) = out {
+            implied = self.implied_by_out(&out, arguments[0])?;
+            for (place, value) in &implied {
+                arguments[*place] = arguments[*place].filter(|given| !given.is_none()).or(Some(value.as_borrowed()));
             }
         }
         for (place, default) in self.defaults.iter().enumerate() {
@@ -406,6 +427,7 @@ fn entries(py: Python, functions: &'static [Function]) -> PyResult<Vec<Entry>> {
 pub fn install(module: &Bound<PyModule>, functions: Vec<Function>) -> PyResult<()> {
     let (py, class) = (module.py(), module.py().get_type::<PyTensor>());
     let made = entries(py, functions.leak())?;
+    assert!(made.len() <= TRAMPOLINES.as_flattened().len(), "each entry needs a trampoline");
     let (kernels, runtime) =
         (PyModule::new(py, "rushlight._core.kernels")?, PyModule::new(py, "rushlight._core.runtime")?);
     for (entry, &trampoline) in ENTRIES.get_or_init(|| made).iter().zip(TRAMPOLINES.as_flattened()) {

@@ -10,7 +10,7 @@ import rushlight as rl
 from rushlight._core import Tensor, runtime
 from rushlight._tensor.attach import method as method
 
-from .arguments import require_cast, require_same_dtype, widened
+from .arguments import castable, require_cast, require_same_dtype, widened
 from .signature import Function, checker
 
 P = ParamSpec("P")
@@ -40,6 +40,7 @@ class Operator(Protocol[P, R]):
 def operator(compute: Callable[P, R]) -> Operator[P, R]:
     """Give `compute` the shared keywords, and check its arguments against its annotations."""
     name, check = compute.__name__, checker(compute)
+    settings = [key for key in ("dtype", "device") if key in (getattr(compute, "__kwdefaults__", None) or ())]
 
     @functools.wraps(compute)
     def call(*args: Any, out: Any = None, **kwargs: Any) -> Any:
@@ -47,6 +48,10 @@ def operator(compute: Callable[P, R]) -> Operator[P, R]:
             for theirs, ours in _NUMPY_KEYWORDS.items():
                 if theirs in kwargs and ours not in kwargs:
                     kwargs[ours] = kwargs.pop(theirs)
+        if isinstance(out, Tensor) and not (
+            args and isinstance(args[0], Tensor) and not castable(args[0].dtype, out.dtype)
+        ):
+            kwargs |= {key: getattr(out, key) for key in settings if kwargs.get(key) is None}
         check(args, kwargs)
         result = compute(*args, **kwargs)
         return result if out is None else _deliver(name, result, out)

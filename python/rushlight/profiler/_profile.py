@@ -105,7 +105,7 @@ class profile:
         self.schedule, self.on_trace_ready = schedule, on_trace_ready
         self.profile_memory, self.acc_events = profile_memory, acc_events
         wanted = record_shapes or with_flops, with_stack, with_modules, with_flops
-        self._describer = Describer(*wanted) if any(wanted) else None
+        self._describer = Describer(*map(bool, wanted)) if any(wanted) else None
         self.step_num = 0
         self.current_action = ProfilerAction.NONE
         self._is_recording = False

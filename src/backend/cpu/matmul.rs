@@ -129,17 +129,15 @@ fn floats<T: Float>(a: &Array, b: &Array, bias: Option<&Array>, out: &Array, is_
 pub unsafe fn multiply_on_threads<T: Float>(a: Matrix<T>, b: Matrix<T>, c: Matrix<T>, start: Start<T>) {
     if c.columns == 1 && c.rows > 1 && c.row_stride == 1 {
         // A column is better computed as a row.
-        let start = if let Start::ColumnBias(bias) = start {
-            Some(Start::RowBias(bias))
-        } else {
-            Some(start).filter(|s| !matches!(s, Start::RowBias(_)))
+        let start = match start {
+            Start::ColumnBias(bias) => Start::RowBias(bias),
+            Start::RowBias(bias) => Start::ColumnBias(bias),
+            other => other,
         };
-        if let Some(start) = start {
-            // SAFETY: the same elements, transposed.
-            return unsafe {
-                multiply_on_threads(b.transposed(), a.transposed(), Matrix::new(c.start, 1, c.rows, c.rows), start)
-            };
-        }
+        // SAFETY: the same elements, transposed.
+        return unsafe {
+            multiply_on_threads(b.transposed(), a.transposed(), Matrix::new(c.start, 1, c.rows, c.rows), start)
+        };
     }
     let blocks = Blocks::of(c, a.columns, threads::num_threads());
     if blocks.count == 1 {

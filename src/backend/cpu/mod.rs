@@ -60,10 +60,6 @@ impl Backend for Cpu {
         Ok(())
     }
 
-    fn synchronize(&self) -> Result<()> {
-        Ok(())
-    }
-
     fn map(&self, map: Map, out: &Array) -> Result<()> {
         map::map(map, out);
         Ok(())

@@ -138,6 +138,8 @@ pub fn declare(list: &mut Vec<Function>) {
             let (mut device, mut dtype, mut flags) = (device, dtype, smallvec::SmallVec::<[bool; 4]>::new());
             for target in [first, second].into_iter().flatten() {
                 match target {
+                    Either::First(_) if dtype.is_some() => fail!(Type, "to() got more than one dtype"),
+                    Either::First(Either::Second(_)) | Either::Second(Either::First(_)) if device.is_some() => fail!(Type, "to() got more than one device"),
                     Either::First(Either::First(given)) => dtype = Some(given),
                     Either::First(Either::Second(other)) => (device, dtype) = (Some(other.device()), Some(other.dtype())),
                     Either::Second(Either::First(given)) => device = Some(given),

@@ -31,18 +31,20 @@ fn in_dtype(
 fn extreme(
     combine: Combine,
     input: &Tensor,
-    second: Option<Either<Tensor, isize>>,
+    dim: Option<Either<Tensor, isize>>,
+    other: Option<Tensor>,
     keepdim: bool,
 ) -> Fallible<Either<Tensor, Pair>> {
-    let is_max = combine == Combine::Max;
+    let (is_max, name) = if combine == Combine::Max { (true, "max") } else { (false, "min") };
+    require!(dim.is_none() || other.is_none(), Type, "{name}(): give either dim or other, not both");
+    let second = dim.or(other.map(Either::First));
+    require!(!keepdim || matches!(second, Some(Either::Second(_))), Type, "{name}(): keepdim needs a dim");
     Ok(match second {
         None => Either::First(if is_max { input.amax(&[], false) } else { input.amin(&[], false) }?),
         Some(Either::First(other)) => {
             Either::First(if is_max { input.maximum(&other) } else { input.minimum(&other) }?)
         }
-        Some(Either::Second(dim)) => {
-            Either::Second(Pair(if is_max { "max" } else { "min" }, input.extreme_along(combine, dim, keepdim)?))
-        }
+        Some(Either::Second(dim)) => Either::Second(Pair(name, input.extreme_along(combine, dim, keepdim)?)),
     })
 }
 
@@ -78,6 +80,7 @@ fn dims_or_flag(second: Option<crate::argument::Object>, unbiased: Option<bool>)
     use pyo3::prelude::*;
     let Some(second) = second else { return Ok((None, unbiased)) };
     Python::attach(|py| match second.bind(py).cast::<pyo3::types::PyBool>() {
+        Ok(_) if unbiased.is_some() => fail!(Type, "argument 'unbiased' was given twice"),
         Ok(flag) => Ok((None, Some(flag.is_true()))),
         Err(_) => match <Ints as crate::argument::Argument>::extract(second.bind(py))? {
             Some(dims) => Ok((Some(dims), unbiased)),
@@ -114,11 +117,11 @@ pub fn declare(list: &mut Vec<Function>) {
         [OPERATOR] fn amin(input: Tensor, dim: Axes = None, keepdim: bool = False) -> Tensor { input.amin(axes(&dim), keepdim)? }
         /// The greatest of all elements, the values and indices along a dimension, or `maximum` with another tensor.
         [OPERATOR] fn max(input: Tensor, dim: Option<Either<Tensor, isize>> = None, keepdim: bool = False; other: Option<Tensor> = None) -> Either<Tensor, Pair> {
-            extreme(Combine::Max, &input, dim.or(other.map(Either::First)), keepdim)?
+            extreme(Combine::Max, &input, dim, other, keepdim)?
         }
         /// The least of all elements, the values and indices along a dimension, or `minimum` with another tensor.
         [OPERATOR] fn min(input: Tensor, dim: Option<Either<Tensor, isize>> = None, keepdim: bool = False; other: Option<Tensor> = None) -> Either<Tensor, Pair> {
-            extreme(Combine::Min, &input, dim.or(other.map(Either::First)), keepdim)?
+            extreme(Combine::Min, &input, dim, other, keepdim)?
         }
         /// The index of the first greatest value along a dimension, or among all elements.
         [OPERATOR] fn argmax(input: Tensor, dim: Option<isize> = None, keepdim: bool = False) -> Tensor { input.arg_extreme(Combine::Max, dim, keepdim)? }

@@ -9,7 +9,7 @@ pub mod pairs;
 mod tests;
 
 use self::pairs::{NATIVE, PLAIN, UNPACKED, add_product};
-use super::memory::{Ptr, Scratch, opaque};
+use super::memory::{Ptr, Scratch, opaque, opaque_count};
 use super::simd::{Float, Lanes, Simd, for_vectors, lanes, lanes_of, prefetch, prefetch_run, unrolled, with_simd};
 use crate::pointwise::real::Real;
 
@@ -291,14 +291,19 @@ impl<T: Float> Right<T> {
 /// `a` must be valid, and `to` must have room for whole panels.
 unsafe fn pack_left<T: Float>(a: Matrix<T>, to: Ptr<T>) {
     let whole = if a.row_stride == 1 { a.rows / TILE_ROWS } else { 0 };
-    for k in 0..a.columns {
-        let place = |panel: usize| to.at((panel * a.columns + k) * TILE_ROWS);
-        prefetch_run(a.at(0, k + ROWS_AHEAD), whole * TILE_ROWS);
+    let place = |panel: usize, k: usize| to.at((panel * a.columns + k) * TILE_ROWS);
+    for first in (0..a.columns).step_by(ROWS_AHEAD) {
+        let terms = first..a.columns.min(first + ROWS_AHEAD);
+        terms.clone().for_each(|k| prefetch_run(a.at(0, k + 2 * ROWS_AHEAD), whole * TILE_ROWS + 1));
         // SAFETY: every index is inside `a` or its panels.
         unsafe {
-            (0..whole)
-                .for_each(|panel| std::ptr::copy_nonoverlapping(a.at(panel * TILE_ROWS, k), place(panel), TILE_ROWS));
-            (whole * TILE_ROWS..a.rows).for_each(|row| *place(row / TILE_ROWS).add(row % TILE_ROWS) = *a.at(row, k));
+            for panel in 0..whole {
+                let copy = |k| std::ptr::copy_nonoverlapping(a.at(panel * TILE_ROWS, k), place(panel, k), TILE_ROWS);
+                terms.clone().for_each(copy);
+            }
+            for row in whole * TILE_ROWS..a.rows {
+                terms.clone().for_each(|k| *place(row / TILE_ROWS, k).add(row % TILE_ROWS) = *a.at(row, k));
+            }
         }
     }
 }
@@ -466,7 +471,8 @@ unsafe fn tile<S: Simd, T: Float, const ROWS: usize, const VECTORS: usize, const
     let lanes = Lanes::<S, T>::LEN;
     let len_of = |vector: usize| if vector + 1 < VECTORS { lanes } else { c.columns - vector * lanes };
     // Rows past the edge repeat the last one, and are not stored.
-    let rows: [*mut T; ROWS] = std::array::from_fn(|row| opaque(a.at(row.min(c.rows - 1), 0)));
+    let rows: [usize; ROWS] = std::array::from_fn(|row| opaque_count(row.min(c.rows - 1) * a.row_stride));
+    let mut column = a.start.0;
     let mut sums = [[Lanes::<S, T>::of(simd, 0.0); VECTORS]; ROWS];
     // SAFETY: every index is inside the tile's rows of `a` and `c`, or its panel of `b`.
     unsafe {
@@ -477,11 +483,12 @@ unsafe fn tile<S: Simd, T: Float, const ROWS: usize, const VECTORS: usize, const
                 right[vector] = Lanes::load(simd, b.start.at(k * b.row_stride + vector * lanes), lanes);
             }
             for row in 0..ROWS {
-                let left = Lanes::splat(simd, *rows[row].add(k * a.column_stride));
+                let left = Lanes::splat(simd, *column.add(rows[row]));
                 for vector in 0..VECTORS {
                     sums[row][vector] = add_product::<S, T, HOW>(sums[row][vector], left, right[vector]);
                 }
             }
+            column = opaque(column.wrapping_add(a.column_stride));
         }
         macro_rules! finish {
             (|$row:ident, $at:ident, $len:ident| $addend:expr) => {
