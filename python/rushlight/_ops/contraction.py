@@ -8,7 +8,7 @@ import itertools
 import math
 import re
 import string
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from rushlight._core import Tensor
@@ -18,81 +18,106 @@ from .operator import function
 
 # A letter, or for the dimensions under an ellipsis a negative number that counts from the right.
 _Label = str | int
+_Labels = Sequence[Sequence[_Label]]
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 _SUBSCRIPTS = re.compile(r"([a-zA-Z]*)(\.\.\.)?([a-zA-Z]*)")
 
 
 class _Term(NamedTuple):
-    """A tensor with a label for each dimension."""
+    """An operand's place in the list, and a label for each of its dimensions."""
 
-    tensor: Tensor
+    place: int
     labels: Sequence[_Label]
 
-    def summed_to(self, kept: Collection[_Label]) -> _Term:
-        dims = [dim for dim, label in enumerate(self.labels) if label not in kept]
-        if not dims:
-            return self
-        return _Term(self.tensor.sum(dims), [label for label in self.labels if label in kept])
 
-    def grouped(self, sizes: dict[_Label, int], *groups: Sequence[_Label]) -> Tensor:
-        """The tensor with one dimension for each group of labels."""
-        order = [self.labels.index(label) for group in groups for label in group]
-        return self.tensor.permute(order).reshape([math.prod(sizes[label] for label in group) for group in groups])
-
-
-def _multiply(left: _Term, right: _Term, kept: set[_Label], sizes: dict[_Label, int]) -> _Term:
-    """The product of two terms, summed over the labels that are not `kept`."""
-    left = left.summed_to(kept.union(right.labels))
-    right = right.summed_to(kept.union(left.labels))
-    batch = [label for label in left.labels if label in right.labels and label in kept]
-    inner = [label for label in left.labels if label not in kept]
-    rows = [label for label in left.labels if label not in right.labels]
-    columns = [label for label in right.labels if label not in left.labels]
-    a, b = left.grouped(sizes, batch, rows, inner), right.grouped(sizes, batch, inner, columns)
+def _product(a: Tensor, b: Tensor) -> Tensor:
     if a.dtype != b.dtype and not (a.is_floating_point() or b.is_floating_point()):
         a, b = a.long(), b.long()  # a sum has widened one of them
-    labels = batch + rows + columns
-    return _Term((a * b if a.size(2) == 1 else a @ b).reshape([sizes[label] for label in labels]), labels)
+    return a * b if a.size(2) == 1 else a @ b
 
 
-def _without_repeats(tensor: Tensor, labels: Sequence[_Label]) -> _Term:
-    """The diagonal over each label that occurs twice."""
-    for (first, label), (second, other) in itertools.combinations(enumerate(labels), 2):
-        if label == other:
-            if tensor.size(first) != tensor.size(second):
-                raise RuntimeError(f"einsum: {label} is repeated over unequal sizes of shape {tuple(tensor.shape)}")
-            rest = [*labels[:first], *labels[first + 1 : second], *labels[second + 1 :], label]
-            return _without_repeats(tensor.diagonal(0, first, second), rest)
-    return _Term(tensor, labels)
+class _Plan:
+    """The calls that contract operands of given shapes. Working them out takes longer than small ones do."""
 
+    def __init__(self, name: str, inputs: _Labels, output: Sequence[_Label], shapes: Sequence[Sequence[int]]) -> None:
+        self.steps: list[tuple[int, Callable[..., Tensor], tuple[Any, ...]]] = []
+        self.sizes: dict[_Label, int] = {}
+        for labels, shape in zip(inputs, shapes, strict=True):
+            if len(set(zip(labels, shape, strict=True))) > len(set(labels)):
+                raise RuntimeError(f"{name}: a label is repeated over unequal sizes of shape {tuple(shape)}")
+            for label, size in zip(labels, shape, strict=True):
+                if self.sizes.get(label, 1) == 1:
+                    self.sizes[label] = size
+                elif size not in (1, self.sizes[label]):
+                    found = " and ".join(str(tuple(shape)) for shape in shapes)
+                    raise RuntimeError(
+                        f"{name}: sizes {self.sizes[label]} and {size} are paired in {found}: they must match"
+                    )
+        terms = [self._simplified(_Term(place, labels), shapes[place]) for place, labels in enumerate(inputs)]
 
-def _contract(name: str, terms: list[_Term], output: Sequence[_Label]) -> Tensor:
-    sizes: dict[_Label, int] = {}
-    for tensor, labels in terms:
-        for label, size in zip(labels, tensor.shape, strict=True):
-            if sizes.get(label, 1) == 1:
-                sizes[label] = size
-            elif size not in (1, sizes[label]):
-                shapes = " and ".join(str(tuple(term.tensor.shape)) for term in terms)
-                raise RuntimeError(f"{name}: sizes {sizes[label]} and {size} are paired in {shapes}: they must match")
-    for place, (tensor, labels) in enumerate(terms):
-        # A dimension that broadcasts is the same as none.
-        full = [label for label, size in zip(labels, tensor.shape, strict=True) if size == sizes[label]]
+        def needed_after(pair: tuple[int, ...]) -> set[_Label]:
+            return set(output).union(*(term.labels for place, term in enumerate(terms) if place not in pair))
+
+        def result_size(pair: tuple[int, ...]) -> int:
+            return self._count(needed_after(pair) & {label for place in pair for label in terms[place].labels})
+
+        while len(terms) > 1:
+            pair = min(itertools.combinations(range(len(terms)), 2), key=result_size)
+            terms[pair[0]] = self._multiplied(terms[pair[0]], terms[pair[1]], needed_after(pair))
+            del terms[pair[1]]
+        self._permute(self._summed(terms[0], output), output)
+
+    def run(self, operands: Sequence[Tensor]) -> Tensor:
+        tensors = dict(enumerate(operands))
+        for place, function, arguments in self.steps:
+            if function is _product:
+                arguments = (tensors.pop(arguments[0]),)
+            tensors[place] = function(tensors[place], *arguments)
+        return tensors[0]
+
+    def _count(self, labels: Collection[_Label]) -> int:
+        return math.prod(self.sizes[label] for label in labels)
+
+    def _permute(self, term: _Term, labels: Sequence[_Label]) -> None:
+        self.steps.append((term.place, Tensor.permute, ([term.labels.index(label) for label in labels],)))
+
+    def _reshape(self, place: int, groups: Iterable[Collection[_Label]]) -> None:
+        self.steps.append((place, Tensor.reshape, (list(map(self._count, groups)),)))
+
+    def _simplified(self, term: _Term, shape: Sequence[int]) -> _Term:
+        """The diagonal over each label that occurs twice, without the dimensions that broadcast."""
+        place, labels = term.place, list(term.labels)
+        own_sizes = dict(zip(labels, shape, strict=True))
+        for label in own_sizes:
+            while labels.count(label) > 1:
+                first = labels.index(label)
+                second = labels.index(label, first + 1)
+                self.steps.append((place, Tensor.diagonal, (0, first, second)))
+                labels = [*labels[:first], *labels[first + 1 : second], *labels[second + 1 :], label]
+        full = [label for label in labels if own_sizes[label] == self.sizes[label]]
         if len(full) < len(labels):
-            terms[place] = _Term(tensor.reshape([sizes[label] for label in full]), full)
+            self._reshape(place, ([label] for label in full))
+        return _Term(place, full)
 
-    def needed_after(pair: tuple[int, ...]) -> set[_Label]:
-        return set(output).union(*(term.labels for place, term in enumerate(terms) if place not in pair))
+    def _summed(self, term: _Term, kept: Collection[_Label]) -> _Term:
+        if dims := [dim for dim, label in enumerate(term.labels) if label not in kept]:
+            self.steps.append((term.place, Tensor.sum, (dims,)))
+        return _Term(term.place, [label for label in term.labels if label in kept])
 
-    def result_size(pair: tuple[int, ...]) -> int:
-        return math.prod(sizes[label] for label in needed_after(pair) if any(label in terms[i].labels for i in pair))
-
-    while len(terms) > 1:
-        pair = (0, 1) if len(terms) == 2 else min(itertools.combinations(range(len(terms)), 2), key=result_size)
-        terms[pair[0]] = _multiply(terms[pair[0]], terms[pair[1]], needed_after(pair), sizes)
-        del terms[pair[1]]
-    tensor, labels = terms[0].summed_to(output)
-    return tensor.permute([labels.index(label) for label in output])
+    def _multiplied(self, left: _Term, right: _Term, kept: set[_Label]) -> _Term:
+        """The product of two terms, summed over the labels that are not `kept`."""
+        left = self._summed(left, kept.union(right.labels))
+        right = self._summed(right, kept.union(left.labels))
+        batch = [label for label in left.labels if label in right.labels and label in kept]
+        inner = [label for label in left.labels if label not in kept]
+        rows = [label for label in left.labels if label not in right.labels]
+        columns = [label for label in right.labels if label not in left.labels]
+        for term, groups in (left, [batch, rows, inner]), (right, [batch, inner, columns]):
+            self._permute(term, [label for group in groups for label in group])
+            self._reshape(term.place, groups)
+        self.steps.append((left.place, _product, (right.place,)))
+        self._reshape(left.place, ([label] for label in batch + rows + columns))
+        return _Term(left.place, batch + rows + columns)
 
 
 def _parts(subscripts: str) -> tuple[str, ...]:
@@ -102,8 +127,7 @@ def _parts(subscripts: str) -> tuple[str, ...]:
     raise RuntimeError(f"einsum: the subscripts {subscripts!r} may hold only letters and one '...'")
 
 
-@functools.lru_cache(maxsize=256)
-def _parse(equation: str, ndims: tuple[int, ...]) -> tuple[list[list[_Label]], list[_Label]]:
+def _parse(equation: str, ndims: Sequence[int]) -> tuple[_Labels, list[_Label]]:
     """The labels of each operand, and of the output."""
     left, arrow, right = equation.replace(" ", "").partition("->")
     if left.count(",") + 1 != len(ndims):
@@ -126,6 +150,11 @@ def _parse(equation: str, ndims: tuple[int, ...]) -> tuple[list[list[_Label]], l
     if len(counts.keys() & set(before + after)) != len(before + after):
         raise RuntimeError(f"einsum: each letter of the output {right!r} must occur there once, and in some operand")
     return inputs, [*before, *range(-widest if ellipsis else 0, 0), *after]
+
+
+@functools.lru_cache(maxsize=256)
+def _einsum_plan(equation: str, *shapes: Sequence[int]) -> _Plan:
+    return _Plan("einsum", *_parse(equation, list(map(len, shapes))), shapes)
 
 
 def _spelled(sublist: Sequence[Any]) -> str:
@@ -151,8 +180,7 @@ def einsum(*args: Any) -> Tensor:
         operands = args[:-1:2]
     if not all(isinstance(operand, Tensor) for operand in operands):
         raise TypeError(f"einsum: operands must be tensors, found {[type(operand).__name__ for operand in operands]}")
-    inputs, output = _parse(equation, tuple(operand.ndim for operand in operands))
-    return _contract("einsum", list(map(_without_repeats, operands, inputs)), output)
+    return _einsum_plan(equation, *[operand.shape for operand in operands]).run(operands)
 
 
 @function
@@ -172,5 +200,5 @@ def tensordot(a: Tensor, b: Tensor, dims: Any = 2) -> Tensor:
     left = list(range(a.ndim))
     right = [of_a[of_b.index(dim)] if dim in of_b else a.ndim + dim for dim in range(b.ndim)]
     output = [label for label in left + right if label not in of_a]
-    result = _contract("tensordot", [_Term(a, left), _Term(b, right)], output)
+    result = _Plan("tensordot", [left, right], output, [a.shape, b.shape]).run([a, b])
     return result if a.is_floating_point() else result.to(a.dtype)

@@ -11,7 +11,7 @@ use super::primitives::{Compute, maximum, minimum};
 use super::simd::{Number, load, with_simd};
 use super::threads;
 use crate::backend::{Array, Combine, Map};
-use crate::base::{Element, Scalar};
+use crate::base::{DType, Element, Scalar};
 use crate::pointwise::Class;
 
 /// About how many totals a task keeps, when there are many results.
@@ -128,7 +128,16 @@ unsafe fn merge_tile<T: Number, A: Total>(combine: Combine, values: *const T, to
     let Patch { rows, columns, row_stride, column_stride } = patch;
     // SAFETY: every index is inside the tile or the patch.
     with_simd!(simd => with_combine!(combine, KNOWN => unsafe {
-        for row in (0..rows).take_while(|_| KNOWN != Combine::LogAddExp) {
+        // Rows that share their totals are first added in fours, which spares most of the conversions.
+        let in_fours = if (KNOWN, T::DTYPE, row_stride, column_stride) == (Combine::Sum, DType::F32, 0, 1) { rows / 4 * 4 } else { 0 };
+        for four in (0..in_fours).step_by(4).map(|row| values.add(row * columns)) {
+            for column in 0..columns {
+                let at = |row: usize| (*four.add(row * columns + column)).cast::<f32>();
+                let sum = (at(0) + at(1)) + (at(2) + at(3));
+                *totals.add(column) = (*totals.add(column)).merge(KNOWN, sum.cast());
+            }
+        }
+        for row in (in_fours..rows).take_while(|_| KNOWN != Combine::LogAddExp) {
             let (values, totals) = (values.add(row * columns), totals.add(row * row_stride));
             if column_stride == 1 {
                 for column in 0..columns {
@@ -171,12 +180,8 @@ fn reduce_in<T: Compute, A: Total>(combine: Combine, map: Map, shape: &[usize], 
         });
     };
 
-    let new_totals = |len: usize| {
-        let scratch = Scratch::<A>::new(len);
-        // SAFETY: the scratch holds that many.
-        (0..len).for_each(|index| unsafe { scratch.ptr().at(index).write(neutral(combine)) });
-        scratch
-    };
+    // SAFETY: each caller has that many totals of its own.
+    let clear = |totals: Ptr<A>, len: usize| (0..len).for_each(|at| unsafe { totals.at(at).write(neutral(combine)) });
     let finish = |totals: &mut [A], first: usize| {
         for total in totals.iter_mut().take_while(|_| scale != 1.0) {
             if let Scalar::Float(value) = (*total).into() {
@@ -189,7 +194,8 @@ fn reduce_in<T: Compute, A: Total>(combine: Combine, map: Map, shape: &[usize], 
     };
 
     // Few results: parts of the input get totals of their own. Many results: the results are shared out.
-    let parts = threads::fixed_parts(walk.tile_count(), walk.tile_len() * cost(map)).min((count / results / 32).max(1));
+    let parts =
+        threads::fixed_parts(walk.tile_count(), walk.tile_len() * cost(map)).min((count / results / 128).max(1));
     let outermost = walk.strides[output].iter().copied().enumerate().max_by_key(|&(_, stride)| stride);
     if let Some((dim, stride)) = outermost.filter(|_| parts == 1 && results > 1) {
         // Totals are finished while they are in the cache.
@@ -199,16 +205,18 @@ fn reduce_in<T: Compute, A: Total>(combine: Combine, map: Map, shape: &[usize], 
             for first in range.clone().step_by(slices) {
                 block.sizes[dim] = slices.min(range.end - first);
                 let (len, start) = (block.sizes[dim] * stride, first * stride);
-                let totals = new_totals(len);
+                let totals = Scratch::new(len);
+                clear(totals.ptr(), len);
                 merge_tiles(&block, 0..block.tile_count(), (dim, first), Ptr(totals.ptr().0.wrapping_sub(start)));
                 // SAFETY: the scratch holds that many, and all are set.
                 finish(unsafe { std::slice::from_raw_parts_mut(totals.ptr().0, len) }, start);
             }
         });
     }
-    let scratch = new_totals(parts * results);
+    let scratch = Scratch::new(parts * results);
     let totals = scratch.ptr();
     threads::for_each(parts, &|part| {
+        clear(totals.offset(part * results), results);
         merge_tiles(&walk, threads::part(walk.tile_count(), parts, part), (0, 0), totals.offset(part * results));
     });
     // SAFETY: the tasks are over, and every total is set.
