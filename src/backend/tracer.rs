@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use parking_lot::Mutex;
 use rustc_hash::FxHashMap;
 
-use super::{Array, Backend, Fused, Map, Memory, Operand, RandomStream};
+use super::{Array, Backend, Fused, Map, Memory, Operand, RandomStream, Runs};
 use crate::base::{DType, Device, Error, ErrorKind, Result, Scalar, bail, ensure, with_element};
 use crate::pointwise::{Class, Expr, Formula};
 
@@ -81,7 +81,11 @@ fn store(out: &Array, origin: Origin) -> Result<()> {
     Ok(())
 }
 
-impl Fused for Tracer {}
+impl Fused for Tracer {
+    fn rearrange(&self, _: &Array, _: &[Runs], _: &Array) -> Result<bool> {
+        Err(self.lacks("the order of elements"))
+    }
+}
 
 impl Backend for Tracer {
     fn lacks(&self, what: &str) -> Error {

@@ -5,9 +5,10 @@ import types
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 import torchvision
-from huggingface_hub import hf_hub_download
+from huggingface_hub import constants, hf_hub_download
 from matplotlib import cbook
 from PIL import Image
 
@@ -16,6 +17,12 @@ from support import unavailable
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 PORTRAIT = cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)
+
+
+@pytest.fixture(autouse=True)
+def timeout_that_sockets_take(monkeypatch):
+    """Mirrors set `HF_HUB_ETAG_TIMEOUT` to years, and the hub's client overflows beyond 24 days."""
+    monkeypatch.setattr(constants, "HF_HUB_ETAG_TIMEOUT", min(constants.HF_HUB_ETAG_TIMEOUT, 3600))
 
 
 def example(name, lib=rl):
