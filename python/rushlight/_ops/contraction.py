@@ -69,10 +69,10 @@ class _Plan:
 
     def run(self, operands: Sequence[Tensor]) -> Tensor:
         tensors = dict(enumerate(operands))
-        for place, function, arguments in self.steps:
-            if function is _product:
+        for place, call, arguments in self.steps:
+            if call is _product:
                 arguments = (tensors.pop(arguments[0]),)
-            tensors[place] = function(tensors[place], *arguments)
+            tensors[place] = call(tensors[place], *arguments)
         return tensors[0]
 
     def _count(self, labels: Collection[_Label]) -> int:
