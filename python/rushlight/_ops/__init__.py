@@ -6,10 +6,12 @@ from . import operator, reshaping_in_place  # noqa: F401
 from .contraction import *  # noqa: F403
 from .creation import *  # noqa: F403
 from .diagonals import *  # noqa: F403
+from .differences import *  # noqa: F403
 from .elementwise import *  # noqa: F403
 from .indexing import *  # noqa: F403
 from .joining import *  # noqa: F403
 from .matrices import *  # noqa: F403
+from .norms import *  # noqa: F403
 from .ordering import *  # noqa: F403
 from .products import *  # noqa: F403
 from .questions import *  # noqa: F403

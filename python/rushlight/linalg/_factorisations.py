@@ -2,17 +2,39 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 
 import rushlight as rl
-from rushlight._core import Tensor, kernels
+from rushlight._core import LinAlgError, Tensor, kernels
 from rushlight._ops.operator import in_float32, operator
 from rushlight._types import named_result
 from rushlight.autograd import Function
 
-from ._host import identity_like, on_host, require_matrices
+from ._matrices import identity_like, require_matrices
+
+
+def _through_numpy(name: str, compute: Callable[..., Any], matrices: Tensor, **options: Any) -> Any:
+    """The array or arrays that `compute` gives for the matrices, as tensors of their dtype and device."""
+    if matrices.dtype not in (rl.float32, rl.float64):
+        raise RuntimeError(f"{name}: needs float32 or float64, found {matrices.dtype}: convert it with .float()")
+    # NumPy visits each row of an empty matrix, and each matrix of an empty batch.
+    if not matrices.numel() and math.prod(filter(None, matrices.shape)) > 2**27:
+        raise RuntimeError(f"{name}: the shape {tuple(matrices.shape)} is empty, and its other sizes are too large")
+    values = matrices.detach().cpu().numpy()
+    try:
+        with np.errstate(all="ignore"):
+            result = compute(values, **options)
+    except np.linalg.LinAlgError as error:
+        raise LinAlgError(f"{name}: failed on the input of shape {values.shape}: {error}") from None
+
+    def upload(array: Any) -> Tensor:
+        return rl.from_numpy(np.ascontiguousarray(array, values.dtype)).to(matrices.device)
+
+    return tuple(map(upload, result)) if isinstance(result, tuple) else upload(result)
 
 
 def _over_gaps(matrices: Tensor, values: Tensor) -> Tensor:
@@ -32,7 +54,7 @@ def cholesky(input: Tensor, *, upper: bool = False) -> Tensor:
 class _QR(Function):
     @staticmethod
     def forward(ctx: Any, a: Tensor, mode: str) -> tuple[Tensor, Tensor]:
-        q, r = on_host("linalg.qr", np.linalg.qr, a, mode=mode)
+        q, r = _through_numpy("linalg.qr", np.linalg.qr, a, mode=mode)
         ctx.save_for_backward(q, r)
         return q, r
 
@@ -66,7 +88,7 @@ def qr(A: Tensor, mode: str = "reduced") -> Any:
 class _Eigh(Function):
     @staticmethod
     def forward(ctx: Any, a: Tensor, triangle: str) -> tuple[Tensor, Tensor]:
-        values, vectors = on_host("linalg.eigh", np.linalg.eigh, a, UPLO=triangle)
+        values, vectors = _through_numpy("linalg.eigh", np.linalg.eigh, a, UPLO=triangle)
         # Unused vectors must add nothing: equal eigenvalues would turn their zero gradient into NaN.
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(values, vectors)
@@ -103,10 +125,10 @@ def eigvalsh(input: Tensor, UPLO: str = "L") -> Tensor:
     _check_symmetric("linalg.eigvalsh", input, UPLO)
     if input.requires_grad:
         return _Eigh.apply(input, UPLO)[0]
-    return on_host("linalg.eigvalsh", np.linalg.eigvalsh, input, UPLO=UPLO)
+    return _through_numpy("linalg.eigvalsh", np.linalg.eigvalsh, input, UPLO=UPLO)
 
 
-def _host_svd(a: np.ndarray, full_matrices: bool) -> Any:
+def _finite_svd(a: np.ndarray, full_matrices: bool) -> Any:
     # LAPACK may iterate for ever on an infinity.
     if not np.isfinite(a).all():
         raise np.linalg.LinAlgError("it holds NaN or infinity")
@@ -116,7 +138,7 @@ def _host_svd(a: np.ndarray, full_matrices: bool) -> Any:
 class _SVD(Function):
     @staticmethod
     def forward(ctx: Any, a: Tensor, full_matrices: bool) -> tuple[Tensor, Tensor, Tensor]:
-        u, s, vh = on_host("linalg.svd", _host_svd, a, full_matrices=full_matrices)
+        u, s, vh = _through_numpy("linalg.svd", _finite_svd, a, full_matrices=full_matrices)
         ctx.set_materialize_grads(False)
         ctx.save_for_backward(u, s, vh)
         return u, s, vh

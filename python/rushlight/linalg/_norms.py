@@ -7,11 +7,11 @@ from collections.abc import Sequence
 
 from rushlight._core import Tensor, dtype, kernels
 from rushlight._ops.arguments import Dims, as_ints, require_ndim, wrap_dims
+from rushlight._ops.norms import norm_input
 from rushlight._ops.operator import in_float32, operator
-from rushlight._ops.reductions import norm_input
 
 from ._factorisations import svdvals
-from ._host import require_matrices
+from ._matrices import require_matrices
 from ._solvers import inverse_unless
 
 

@@ -11,7 +11,7 @@ from rushlight._core import Tensor
 from rushlight._ops.arguments import as_ints, require_floating, require_ndim, require_same_dtype, widened
 from rushlight._ops.operator import in_float32, operator
 
-from ._host import identity_like, require_matrices
+from ._matrices import identity_like, require_matrices
 from ._solvers import inv
 
 # For a matrix whose norm is at most 1, the rest of the exponential's series is below float64's precision.

@@ -11,7 +11,7 @@ from rushlight._types import named_result
 from rushlight.autograd import Function
 
 from ._factorisations import eigh, eigvalsh, svd, svdvals
-from ._host import identity_like, require_matrices
+from ._matrices import identity_like, require_matrices
 
 
 def _holds_vectors(a: Tensor, b: Tensor) -> bool:
