@@ -88,6 +88,11 @@ class _Gradient:
         self.value = run.result
         return _nested_like(self.model, run.vjp([rl.ones_like(run.result)]))
 
+    def value_and_product(self, multiply: Callable[..., Any], v: Any, create_graph: bool) -> tuple[Tensor, Any]:
+        """The scalar, and the product of its Hessian with `v` that `vjp` or `jvp` makes."""
+        _, product = multiply(self, self.model, v, create_graph, self.strict)
+        return self.value if create_graph else self.value.detach(), product
+
 
 def _check_strategy(strategy: str) -> None:
     if strategy not in ("reverse-mode", "forward-mode"):
@@ -110,16 +115,12 @@ def jvp(func: Callable[..., Any], inputs: Any, v: Any = None, create_graph: bool
 
 def vhp(func: Callable[..., Any], inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False) -> Any:
     """The scalar `func(*inputs)`, and the product of `v` with its Hessian."""
-    gradient = _Gradient(func, inputs, strict)
-    _, product = vjp(gradient, inputs, v, create_graph, strict)
-    return gradient.value if create_graph else gradient.value.detach(), product
+    return _Gradient(func, inputs, strict).value_and_product(vjp, v, create_graph)
 
 
 def hvp(func: Callable[..., Any], inputs: Any, v: Any = None, create_graph: bool = False, strict: bool = False) -> Any:
     """The scalar `func(*inputs)`, and the product of its Hessian with `v`. `vhp` is quicker, and equal if smooth."""
-    gradient = _Gradient(func, inputs, strict)
-    _, product = jvp(gradient, inputs, v, create_graph, strict)
-    return gradient.value if create_graph else gradient.value.detach(), product
+    return _Gradient(func, inputs, strict).value_and_product(jvp, v, create_graph)
 
 
 @enable_grad()
