@@ -1,5 +1,6 @@
 import pytest
 
+import rushlight as rl
 from rushlight._core import runtime
 from support import unavailable
 
@@ -16,3 +17,8 @@ def gpu():
     if not runtime.gpu_adapters():
         unavailable(NO_GPU)
     return "gpu"
+
+
+@pytest.fixture
+def seeded():
+    rl.manual_seed(0)

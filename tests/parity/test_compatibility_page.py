@@ -1,7 +1,8 @@
 import runpy
-from pathlib import Path
 
-TOOL = runpy.run_path(str(Path(__file__).parents[2] / "tools/compatibility.py"))
+from support import ROOT
+
+TOOL = runpy.run_path(str(ROOT / "tools/compatibility.py"))
 
 
 def test_the_generated_tables_are_current():

@@ -5,6 +5,7 @@ import pytest
 import torch
 
 import rushlight as rl
+from operator_table import as_array, flatten
 
 # A layer, made from either library's `nn`, and the shape of its input.
 LAYERS = {
@@ -23,10 +24,6 @@ LAYERS = {
 }
 
 
-def flattened(result):
-    return [leaf for part in result for leaf in flattened(part)] if isinstance(result, tuple) else [result]
-
-
 def results(lib, name, dtype, device, order):
     """The outputs, the layer's buffers, and the gradients of a loss of this order."""
     rng = np.random.default_rng(0)
@@ -39,11 +36,11 @@ def results(lib, name, dtype, device, order):
     for parameter in layer.parameters():
         parameter.data = draw(parameter.shape, 0.125)
     input = (draw(shape) + 3).requires_grad_()
-    outputs, leaves = flattened(layer(input)), [input, *layer.parameters()]
+    outputs, leaves = flatten(layer(input)), [input, *layer.parameters()]
     grads = lib.autograd.grad(outputs, leaves, [draw(output.shape) for output in outputs], create_graph=order == 2)
     if order == 2:
         grads = lib.autograd.grad((grads[0] * draw(shape)).sum(), leaves[:2], allow_unused=True, materialize_grads=True)
-    return [tensor.detach().cpu().numpy() for tensor in [*outputs, *layer.buffers(), *grads]]
+    return [as_array(tensor) for tensor in [*outputs, *layer.buffers(), *grads]]
 
 
 @pytest.mark.parametrize("order", [1, 2])

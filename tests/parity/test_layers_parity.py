@@ -5,12 +5,14 @@ import inspect
 import pickle
 import re
 import warnings
+from operator import attrgetter
 
 import numpy as np
 import pytest
 import torch
 
 import rushlight
+from operator_table import find, flatten
 
 LIBRARIES = (rushlight, torch)
 rng = np.random.default_rng(0)
@@ -181,12 +183,6 @@ def build(lib, source):
         return eval(source, vars(lib.nn) | {"arange": lib.arange})
 
 
-def leaves(value):
-    if isinstance(value, tuple | list):
-        return [leaf for item in value for leaf in leaves(item)]
-    return [] if value is None else [value]
-
-
 def call(lib, layer, args, kwargs, device="cpu"):
     """Returns the layer's outputs, and those of its inputs that take gradients."""
     watched = []
@@ -203,7 +199,8 @@ def call(lib, layer, args, kwargs, device="cpu"):
             watched.append(tensor.requires_grad_())
         return tensor.clone()
 
-    return leaves(layer(*make(args), **{name: make(value) for name, value in kwargs.items()})), watched
+    outputs = flatten(layer(*make(args), **{name: make(value) for name, value in kwargs.items()}))
+    return [output for output in outputs if output is not None], watched
 
 
 def observe(lib, source, weights, args, kwargs, device):
@@ -282,12 +279,6 @@ def public(namespace):
             yield name
 
 
-def find(lib, path):
-    for part in path.split("."):
-        lib = getattr(lib, part)
-    return lib
-
-
 def signature(function):
     described = inspect.signature(function).parameters.values()
     return [
@@ -296,7 +287,7 @@ def signature(function):
 
 
 NAMESPACES = "nn nn.Module nn.init nn.utils nn.utils.rnn optim optim.Optimizer optim.lr_scheduler"
-NAMES = [f"{space}.{name}" for space in NAMESPACES.split() for name in public(find(rushlight, space))]
+NAMES = [f"{space}.{name}" for space in NAMESPACES.split() for name in public(attrgetter(space)(rushlight))]
 NAMES += [f"nn.{name}.forward" for name in rushlight.nn.modules.__all__]
 NAMES += ["nn.Embedding.from_pretrained", "nn.EmbeddingBag.from_pretrained", "nn.attention.sdpa_kernel"]
 NAMES += ["nn.utils.parametrize.register_parametrization", "nn.utils.parametrize.remove_parametrizations"]
@@ -306,7 +297,7 @@ OWN = r"nn\.(Module\.(gpu|state_dict)|RNN|RNNBase\.forward|Buffer|init\.(?!calcu
 
 @pytest.mark.parametrize("name", [name for name in NAMES if not re.fullmatch(OWN, name)])
 def test_signatures(name):
-    assert signature(find(rushlight, name)) == signature(find(torch, name))
+    assert signature(find(name)) == signature(find(name, torch))
 
 
 def test_every_layer_has_a_row():

@@ -8,6 +8,7 @@ import pytest
 import torch
 
 import rushlight
+from operator_table import as_array
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
@@ -76,8 +77,7 @@ def assert_close(ours, theirs, tolerance, path="result"):
         for index, pair in enumerate(zip(ours, theirs, strict=True)):
             assert_close(*pair, tolerance, f"{path}[{index}]")
     elif isinstance(theirs, torch.Tensor | float):
-        arrays = (x.detach().cpu().numpy() if hasattr(x, "detach") else x for x in (ours, theirs))
-        np.testing.assert_allclose(*arrays, rtol=tolerance, atol=tolerance / 10, err_msg=path)
+        np.testing.assert_allclose(as_array(ours), as_array(theirs), rtol=tolerance, atol=tolerance / 10, err_msg=path)
     else:
         assert ours == theirs, path
 

@@ -2,7 +2,6 @@
 
 import sys
 import types
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -13,9 +12,9 @@ from matplotlib import cbook
 from PIL import Image
 
 import rushlight as rl
-from support import unavailable
+from support import ROOT, unavailable
 
-EXAMPLES = Path(__file__).parents[2] / "examples"
+EXAMPLES = ROOT / "examples"
 PORTRAIT = cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)
 
 

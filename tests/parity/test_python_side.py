@@ -10,6 +10,7 @@ import pytest
 import torch
 
 import rushlight as rl
+from operator_table import flatten
 from rushlight._tensor.legacy import LEGACY_NAMES
 
 DTYPES = [str(dtype).removeprefix("torch.") for dtype in LEGACY_NAMES]
@@ -97,13 +98,10 @@ def test_autograd_functional(device, name, create_graph):
         def several(a, b, unused):
             return a @ b, b.cos()
 
-        def flattened(value):
-            return [x for item in value for x in flattened(item)] if isinstance(value, tuple) else [value]
-
         inputs = tuple(lib.tensor(x, device=device, requires_grad=True) for x in ([[1.0, 2.0]], [0.5, -0.3], 1.0))
         vectors = [] if name in ("jacobian", "hessian") else [several(*inputs) if name == "vjp" else inputs]
         function = scalar if "h" in name else several
-        return flattened(getattr(lib.autograd.functional, name)(function, inputs, *vectors, create_graph=create_graph))
+        return flatten(getattr(lib.autograd.functional, name)(function, inputs, *vectors, create_graph=create_graph))
 
     for ours, theirs in zip(run(rl, device), run(torch, "cpu"), strict=True):
         assert ours.shape == theirs.shape

@@ -5,6 +5,7 @@ import copy
 import numpy as np
 import pytest
 import torch
+import torchvision
 
 import rushlight
 
@@ -117,7 +118,7 @@ def folding_a_norm(lib, model, x):
 
 @recipe
 def vision_operators(lib, model, x):
-    ops = rushlight.vision.ops if lib is rushlight else pytest.importorskip("torchvision").ops
+    ops = (rushlight.vision if lib is rushlight else torchvision).ops
     model(x)
     frozen = ops.FrozenBatchNorm2d(4).to(x.device)
     frozen.load_state_dict(model[1].state_dict())

@@ -6,12 +6,12 @@ import operator
 import numpy as np
 import pytest
 import torch
+import torchvision
 from PIL import Image
+from torchvision.transforms import v2
 
 import rushlight as rl
 from rushlight import vision
-
-torchvision = pytest.importorskip("torchvision")
 
 PIXELS = np.random.default_rng(0).integers(0, 256, (2, 3, 13, 18), np.uint8)
 PIXELS[:, :, 0, :3] = [0, 255, 90]
@@ -111,8 +111,6 @@ def test_every_change_of_a_policy(policy, kind, device):
 
 
 def test_newer_transforms_and_image_files(tmp_path):
-    from torchvision.transforms import v2
-
     picture = INPUTS["rgb"](None, None)
     picture.save(path := tmp_path / "picture.png")
     results = []

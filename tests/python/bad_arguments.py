@@ -19,6 +19,7 @@ import functional_rows
 import operator_rows
 import rushlight as rl
 from operator_table import find, flatten, has_method, has_out, op, real
+from support import threads
 
 # The allocator reserves 1 GiB at the start. What is left is too little for 2**31 elements, and enough for the shader
 # compiler of a software GPU, which aborts when it runs out.
@@ -153,13 +154,12 @@ def cap_memory(cap):
 @contextlib.contextmanager
 def settings_kept():
     """Undoes what a call that succeeded has done to the process."""
-    threads = rl.get_num_threads()
-    with rl.enable_grad(), rl.autograd.set_detect_anomaly(False), rl._tensor.printing.printoptions():
+    printing = rl._tensor.printing.printoptions()
+    with rl.enable_grad(), rl.autograd.set_detect_anomaly(False), printing, threads(rl.get_num_threads()):
         try:
             yield
         finally:
             rl.set_default_tensor_type(rl.FloatTensor)
-            rl.set_num_threads(threads)
 
 
 def attempt(calls):

@@ -1,15 +1,15 @@
 """Back ends registered from Python, by way of the example on NumPy."""
 
 import runpy
-from pathlib import Path
 
 import pytest
 
 import rushlight as torch
 from rushlight.backends import register
 from rushlight.testing import assert_close
+from support import ROOT
 
-EXAMPLE = runpy.run_path(str(Path(__file__).parents[2] / "examples" / "numpy_backend.py"))
+EXAMPLE = runpy.run_path(str(ROOT / "examples" / "numpy_backend.py"))
 DEVICE = register("numpy", EXAMPLE["NumPy"]())
 
 

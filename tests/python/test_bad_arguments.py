@@ -1,7 +1,6 @@
 """Whatever a function is given, it returns or raises an ordinary exception: no panic, abort or hang."""
 
 import random
-import subprocess
 import sys
 from pathlib import Path
 
@@ -10,28 +9,25 @@ import pytest
 
 import rushlight as rl
 import usual_calls
+from support import run_python
 
 # Each new shader takes long to compile in software, so the GPU gets a sample of the rows.
 ROUNDS = {"cpu": 15, "gpu": 0.25}
 
 
-def run_python(*arguments):
-    command = [sys.executable, *map(str, arguments)]
-    done = subprocess.run(command, cwd=Path(__file__).parent, capture_output=True, text=True, check=False)
-    lines = done.stdout.splitlines()
-    assert done.returncode == 0, f"{done.stderr}\nthe last line was {lines[-1:]}"
-    return lines
+def printed_lines(*arguments):
+    return run_python(*arguments, cwd=Path(__file__).parent, timeout=None).stdout.splitlines()
 
 
 def test_bad_arguments(device):
-    assert len(run_python("bad_arguments.py", device, ROUNDS[device])) > 800 * ROUNDS[device]
+    assert len(printed_lines("bad_arguments.py", device, ROUNDS[device])) > 800 * ROUNDS[device]
 
 
 def test_bad_calls_to_the_subpackages(device):
-    assert len(run_python("bad_calls.py", device, 4)) > {"cpu": 15_000, "gpu": 200}[device]
+    assert len(printed_lines("bad_calls.py", device, 4)) > {"cpu": 15_000, "gpu": 200}[device]
 
 
-# Each of these hung, filled the memory or gave a wrong result.
+# If accepted, each of these would hang, fill the memory or give a wrong result.
 REFUSED = {
     "nn.LSTM(2, 2, 2**40)": ValueError,
     "nn.LSTM(2, 2, 2, 0.5)": TypeError,
@@ -113,7 +109,7 @@ assert rl.ones(2**20).sum() == 2**20
 
 @pytest.mark.skipif(sys.platform != "linux", reason="only Linux enforces the cap on memory")
 def test_impossible_allocations_are_refused():
-    assert run_python("-c", REFUSALS, *IMPOSSIBLE) == IMPOSSIBLE
+    assert printed_lines("-c", REFUSALS, *IMPOSSIBLE) == IMPOSSIBLE
 
 
 def nested(depth):
@@ -189,29 +185,3 @@ def test_einsum_agrees_with_numpy_or_refuses():
             agreed += 1
     assert agreed > 1000
     assert refused > 500
-
-
-DEEP_GRAPHS = """
-import rushlight as rl
-
-def chain(y, step, depth):
-    for _ in range(depth):
-        y = step(y)
-    return y
-
-class Same(rl.autograd.Function):
-    forward = staticmethod(lambda ctx, x: x + 0)
-    backward = staticmethod(lambda ctx, grad: grad)
-
-one = rl.ones(1, requires_grad=True)
-steps = [(lambda y: y + 1, 10**6), (lambda y: y * one, 10**5), (lambda y: y[:].add_(1), 10**5), (Same.apply, 30_000)]
-for step, depth in steps:
-    x = rl.ones(1, requires_grad=True)
-    chain(x + 0, step, depth)  # dropped with all that it saved
-    chain(x + 0, step, depth).backward()
-    print(x.grad.item(), flush=True)
-"""
-
-
-def test_deep_graphs_go_backward_and_are_dropped():
-    assert run_python("-c", DEEP_GRAPHS) == ["1.0"] * 4

@@ -9,10 +9,10 @@ from pathlib import Path
 import pytest
 
 import rushlight as rl
-from support import unavailable
+from support import ROOT, unavailable
 
 RANKS = Path(__file__).parent / "ranks"
-GPT = Path(__file__).parents[2] / "examples" / "gpt.py"
+GPT = ROOT / "examples" / "gpt.py"
 SMALL = ["--layers", 1, "--width", 16, "--context", 8, "--sample", 5, "--steps", 30, "--save-every", 10]
 # The mpich wheel puts it beside Python.
 MPIEXEC = shutil.which("mpiexec", path=os.pathsep.join([os.path.dirname(sys.executable), os.environ["PATH"]]))

@@ -8,15 +8,10 @@ import rushlight.distributions as D
 from distribution_rows import DIVERGENCES, REFUSALS, ROWS
 from operator_table import find, parametrize, suite
 
+pytestmark = pytest.mark.usefixtures("seeded")
+
 DRAWS = 4000
-
-
 TestDistributions = suite(ROWS + DIVERGENCES + REFUSALS)
-
-
-@pytest.fixture(autouse=True)
-def seed():
-    rl.manual_seed(0)
 
 
 def build(row, device="cpu"):

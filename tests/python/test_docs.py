@@ -1,13 +1,11 @@
 """Each page's Python samples run in order, and its links lead somewhere."""
 
 import re
-from pathlib import Path
 
 import pytest
 
-from support import run_python
+from support import ROOT, run_python
 
-ROOT = Path(__file__).parents[2]
 PAGES = [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
 
 

@@ -8,15 +8,12 @@ import rushlight.nn.functional as F
 from functional_rows import DROPOUTS, RANDOM_ROWS, ROWS
 from operator_table import suite
 
+pytestmark = pytest.mark.usefixtures("seeded")
+
 
 @pytest.mark.filterwarnings("ignore:.*(deprecated|batchmean)")
 class TestFunctional(suite(ROWS + RANDOM_ROWS)):
     pass
-
-
-@pytest.fixture(autouse=True)
-def seed():
-    rl.manual_seed(0)
 
 
 def assert_frequency(events, chance):
@@ -177,3 +174,10 @@ def test_a_sparse_gradient_comes_as_a_dense_one():
 def test_an_impossible_transcript_has_infinite_loss(device):
     log_probs = rl.zeros(2, 1, 3, device=device).log_softmax(2)
     assert F.ctc_loss(log_probs, rl.tensor([[1, 1]]), [2], [2]).item() == math.inf
+
+
+def test_a_float32_mask_keeps_its_range_beside_half_precision(device):
+    value = rl.tensor([[[1.0], [3.0]]], dtype=rl.float16, device=device)
+    mask = rl.full((2, 2), -1e5, device=device)
+    out = F.scaled_dot_product_attention(value * 0, value, value, mask)
+    assert out.flatten().tolist() == [2, 2]

@@ -2,13 +2,13 @@ import math
 import re
 import runpy
 import sys
-from pathlib import Path
 
 import pytest
 
 import rushlight as rl
+from support import ROOT
 
-SCRIPT = str(Path(__file__).parents[2] / "examples" / "gpt.py")
+SCRIPT = str(ROOT / "examples" / "gpt.py")
 SMALL = ["--layers", "1", "--width", "32", "--context", "16", "--sample", "20", "--lr", "0.01"]
 TEXT = "the quick brown fox\njumps over the naïve dog\n" * 20
 

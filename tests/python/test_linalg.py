@@ -1,4 +1,4 @@
-"""Factorisations reconstruct their input and pass `gradcheck`."""
+"""Factorisations and solvers reconstruct their input, agree with NumPy and pass `gradcheck`."""
 
 import itertools
 
@@ -7,6 +7,7 @@ import pytest
 
 import rushlight as rl
 from operator_table import check_derivative, given, op, real
+from support import threads
 
 SHAPES = [(3, 3), (4, 2), (2, 4), (2, 3, 2)]
 
@@ -149,13 +150,10 @@ def test_singular_values_of_a_diagonal_are_exact(dtype):
 
 def test_results_do_not_depend_on_the_threads():
     a = matrices((300, 300))
-    definite, before, outcomes = a @ a.mT + rl.eye(300), rl.get_num_threads(), []
-    try:
-        for threads in 1, 3:
-            rl.set_num_threads(threads)
+    definite, outcomes = a @ a.mT + rl.eye(300), []
+    for count in 1, 3:
+        with threads(count):
             outcomes.append([rl.linalg.inv(a), rl.linalg.cholesky(definite), rl.linalg.svdvals(a.double())])
-    finally:
-        rl.set_num_threads(before)
     assert all(map(rl.equal, *outcomes))
 
 

@@ -15,7 +15,7 @@ can_cast from_numpy get_default_device get_default_dtype get_num_threads is_grad
 result_type set_default_device set_default_dtype set_num_threads _assert _check
 """
 NOT_COMPUTING_METHODS = """
-as_subclass backward bfloat16 bool byte char cpu cuda data_ptr detach_ dim double element_size float gpu half int
+backward bfloat16 bool byte char cpu cuda data_ptr dim double element_size float gpu half int
 is_contiguous item long numpy register_hook register_post_accumulate_grad_hook requires_grad_ retain_grad short size
 set_ storage_offset stride to tolist type_as
 """
@@ -34,7 +34,7 @@ def test_every_method_has_a_row():
     methods |= {name for name, member in vars(rl.Tensor).items() if "._ops." in str(getattr(member, "__module__", ""))}
     tested = {row.name.removeprefix("Tensor.") for row in ROWS if row.error is None}
     tested |= {name + "_" for name in tested}
-    assert {name for name in methods - tested if not name.startswith("_")} <= set(NOT_COMPUTING_METHODS.split())
+    assert {name for name in methods - tested if not name.startswith("_")} == set(NOT_COMPUTING_METHODS.split())
 
 
 def signatures_of(namespace):
@@ -123,3 +123,60 @@ def test_can_cast():
 def test_ldexp_overflows_only_when_its_result_does(device):
     x, powers = rl.tensor([2.0**-100, 0, 2.0**100, 1], device=device), rl.tensor([200, 2**40, -200, 200], device=device)
     assert x.ldexp(powers).tolist() == [2.0**100, 0, 2.0**-100, rl.inf]
+
+
+def test_a_factor_may_come_first_as_in_old_optimizers():
+    x, y = rl.tensor([1.0]), rl.tensor([4.0])
+    assert x.add_(0.5, y).addcmul_(2, y, y).addcdiv_(-3, y, y / 2).item() == 29
+    assert rl.sub(x, 2, y).item() == 21
+    with pytest.raises(TypeError, match="positional"):
+        x.add(y, 2)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: x.clamp(0, 256),
+        lambda x: x.clamp_max_(300),
+        lambda x: x.add(x, alpha=300),
+        lambda x: x**256,
+        lambda x: x % 256,
+        lambda x: x // rl.tensor(256),
+        lambda x: rl.where(x > 9, x, 300),
+        lambda x: rl.nn.functional.hardtanh(x, 0, 256),
+        lambda x: rl.randint(100_000, (3,), dtype=rl.float16),
+    ],
+)
+def test_a_number_that_would_wrap_round_is_refused(call):
+    with pytest.raises(RuntimeError):
+        call(rl.tensor([5], dtype=rl.uint8))
+
+
+def test_a_tensor_without_dimensions_is_rounded_as_a_number_is(device):
+    x = rl.tensor([5], dtype=rl.uint8, device=device)
+    assert rl.maximum(x, rl.tensor(256, device=device)).item() == 5
+    assert (x == rl.tensor(261, device=device)).item()
+    assert (x.half() == rl.tensor(5.001, device=device)).item()
+
+
+def test_out_gives_the_dtype_that_was_not_asked_for():
+    assert rl.zeros(2, out=rl.empty(2, dtype=rl.int64)).tolist() == [0, 0]
+    assert rl.full((1,), 0.1, out=rl.empty(1, dtype=rl.float64)).item() == 0.1
+    halves = rl.full((2,), 60_000, dtype=rl.float16)
+    assert rl.cumsum(halves, 0, out=rl.empty(2)).tolist() == [60_000, 120_000]
+    assert rl.nansum(halves, 0, out=rl.empty(())).item() == 120_000
+    assert rl.sum(halves, 0, out=rl.empty(())).item() == 120_000
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        lambda x: x.max(keepdim=True),
+        lambda x: x.min(0, other=x),
+        lambda x: x.var(False, True),
+        lambda x: x.to(rl.float64, dtype=rl.float16),
+    ],
+)
+def test_arguments_that_contradict_each_other_are_refused(call):
+    with pytest.raises(TypeError):
+        call(rl.ones(3))

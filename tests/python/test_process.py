@@ -256,3 +256,25 @@ def test_a_very_deep_graph_is_differentiated_and_freed_on_a_small_stack():
         threading.Thread(target=deep).start()
     """
     assert run(program) == "50001.0\n"
+
+
+def test_deep_graphs_go_backward_and_are_dropped():
+    program = """
+        def chain(y, step, depth):
+            for _ in range(depth):
+                y = step(y)
+            return y
+
+        class Same(rl.autograd.Function):
+            forward = staticmethod(lambda ctx, x: x + 0)
+            backward = staticmethod(lambda ctx, grad: grad)
+
+        one = rl.ones(1, requires_grad=True)
+        steps = [(lambda y: y + 1, 10**6), (lambda y: y * one, 10**5), (lambda y: y[:].add_(1), 10**5)]
+        for step, depth in *steps, (Same.apply, 30_000):
+            x = rl.ones(1, requires_grad=True)
+            chain(x + 0, step, depth)  # dropped with all that it saved
+            chain(x + 0, step, depth).backward()
+            print(x.grad.item(), flush=True)
+    """
+    assert run(program) == "1.0\n" * 4

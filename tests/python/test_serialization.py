@@ -7,7 +7,6 @@ import os
 import pickle
 import pickletools
 import random
-import subprocess
 import sys
 import zipfile
 from pathlib import Path
@@ -18,6 +17,7 @@ import rushlight as rl
 from rushlight._tensor.legacy import LEGACY_NAMES
 from rushlight.serialization import CheckpointError, safe_globals, save_safetensors
 from rushlight.testing import assert_close
+from support import run_python
 
 FIXTURES = Path(__file__).with_name("checkpoints")
 WRITERS = {
@@ -361,8 +361,7 @@ for path, zipped in ("zip.pt", True), ("legacy.pt", False), ("a.safetensors", Tr
 @pytest.mark.skipif(os.name != "posix", reason="uses fork and resource limits")
 @pytest.mark.parametrize("program", [KILLS, FULL_DISK], ids=["kills", "full disk"])
 def test_an_interrupted_save_leaves_a_whole_file(program, tmp_path):
-    done = subprocess.run([sys.executable, "-c", program], cwd=tmp_path, capture_output=True, text=True, timeout=300)
-    assert done.returncode == 0, done.stderr
+    run_python("-c", program, cwd=tmp_path)
 
 
 @pytest.mark.skipif(os.name != "posix", reason="uses POSIX links and modes")

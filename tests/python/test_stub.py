@@ -1,14 +1,13 @@
 import ast
 import runpy
-import subprocess
-import sys
 from pathlib import Path
 
 import pytest
 
 import rushlight as rl
+from support import ROOT, run_python
 
-TOOL = runpy.run_path(str(Path(__file__).parents[2] / "tools" / "generate_stub.py"))
+TOOL = runpy.run_path(str(ROOT / "tools" / "generate_stub.py"))
 
 
 def test_the_stub_is_current():
@@ -39,9 +38,7 @@ raise SystemExit(stubtest.main())
 def test_stubtest_agrees(tmp_path):
     root = Path(rl.__file__).parents[1]
     (tmp_path / "mypy.ini").write_text(f"[mypy]\nmypy_path = {root}\nfollow_imports = skip\n")
-    command = [sys.executable, "-c", STUBTEST, "rushlight._core", "--concise", "--mypy-config-file", "mypy.ini"]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stdout + done.stderr
+    run_python("-c", STUBTEST, "rushlight._core", "--concise", "--mypy-config-file", "mypy.ini", cwd=tmp_path)
 
 
 @pytest.mark.parametrize("home", [rl, rl.linalg, rl.special, rl.autograd, rl.autograd.functional, rl.Tensor])

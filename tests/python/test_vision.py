@@ -7,8 +7,6 @@ import http.server
 import io
 import pickle
 import random
-import subprocess
-import sys
 import tarfile
 import threading
 from pathlib import Path
@@ -22,6 +20,7 @@ from rushlight.utils.data import DataLoader
 from rushlight.vision import datasets, models, utils
 from rushlight.vision import transforms as T
 from rushlight.vision.transforms import functional as F
+from support import ROOT, run_python
 
 LABELS = np.arange(300, dtype=np.uint16) % 10
 # Class n has row 2n lit.
@@ -336,8 +335,8 @@ def test_the_cnn_example_learns_and_plots(tmp_path):
     for name, content in idx_files().items():
         (folder / name).write_bytes(content)
     assert len(datasets.FashionMNIST(folder)) == 300  # So the example finds the files, and downloads nothing.
-    example = Path(__file__).parents[2] / "examples/fashion_mnist.py"
-    command = [sys.executable, example, "--data", folder, "--epochs", "12", "--device", "cpu"]
-    assert float(subprocess.check_output(command, cwd=tmp_path).split()[-1]) > 0.9
+    example = ROOT / "examples/fashion_mnist.py"
+    done = run_python(example, "--data", folder, "--epochs", 12, "--device", "cpu", cwd=tmp_path)
+    assert float(done.stdout.split()[-1]) > 0.9
     with Image.open(tmp_path / "learning_curve.png") as plot:
         assert plot.size == (900, 350)
