@@ -5,6 +5,7 @@ import pytest
 
 import rushlight as rl
 from operator_table import as_array, assert_same, flatten, gradients
+from support import threads
 
 F = rl.nn.functional
 SHAPE = (3, 131, 150)
@@ -70,15 +71,11 @@ def test_kernel_agrees_with_composition(case, dtype, gpu):
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.parametrize("dtype", [rl.float32, rl.float64, rl.float16, rl.int8])
 def test_strides_and_threads_change_nothing(case, dtype):
-    before = rl.get_num_threads()
-    try:
-        rl.set_num_threads(1)
+    with threads(1):
         want = results(case, dtype)
-        rl.set_num_threads(5)
+    with threads(5):
         assert_same(results(case, dtype), want, 0)
         assert_same(results(case, dtype, strided=True), want, 1e-6)
-    finally:
-        rl.set_num_threads(before)
 
 
 @pytest.mark.parametrize("mode", ["reflect", "symmetric", "replicate", "circular"])
@@ -100,3 +97,11 @@ def test_a_late_bad_index_is_found_and_nothing_is_written(dim):
     with pytest.raises(IndexError, match="index 300 is out of bounds"):
         x.index_add(dim, index[-1], x)
     assert not x.any()
+
+
+@pytest.mark.parametrize("dtype", [rl.float16, rl.bfloat16])
+def test_half_precision_scatters_do_not_stall(device, dtype):
+    start, ones = rl.ones(3, 20, dtype=dtype, device=device), rl.ones(4095, 20, dtype=dtype, device=device)
+    index = rl.ones(4095, dtype=rl.int64, device=device)
+    for out in start.index_add(0, index, ones), start.clone().scatter_add_(0, index[:, None].repeat(1, 20), ones):
+        assert out.tolist() == [[1] * 20, [4096] * 20, [1] * 20]

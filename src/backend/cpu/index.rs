@@ -166,6 +166,10 @@ pub fn gather(input: &Array, dim: usize, index: &Array, out: &Array) -> Result<(
 /// Scatters into `out`. If there is a `start`, each task first copies its part of that, which is then in its cache.
 pub fn scatter(start: Option<&Array>, scatter: Scatter, out: &Array) -> Result<()> {
     let (Scatter { combine, source, dim, index }, is_suspect) = (scatter, AtomicBool::new(false));
+    if out.dtype.is_half() && matches!(combine, Some(Combine::Sum | Combine::Product)) {
+        start.inspect(|start| map::copy(start, out));
+        return scatter_in_float32(scatter, out);
+    }
     let lookup = |out: &Array, index: &Array, source: &Array| Lookup::new(out, dim, index, source, &is_suspect);
     let begin = |dim: usize, range: &Range<usize>| {
         if let Some(start) = start {
@@ -204,6 +208,20 @@ pub fn scatter(start: Option<&Array>, scatter: Scatter, out: &Array) -> Result<(
         }
     }
     if is_suspect.into_inner() { check_indices(index, size, None) } else { Ok(()) }
+}
+
+/// A half-precision sum would stall after a few hundred terms. Only the places that are named are widened.
+fn scatter_in_float32(whole: Scatter, out: &Array) -> Result<()> {
+    let Scatter { dim, index, .. } = whole;
+    let (wide, source) = (Array::empty(out.shape(), DType::F32, out.device())?, whole.source.cast(DType::F32)?);
+    let carry = |from: &Array, to: &Array| {
+        let named = from.new_empty(index.shape())?;
+        gather(from, dim, index, &named)?;
+        scatter(None, Scatter { combine: None, source: &named.cast(to.dtype)?, dim, index }, to)
+    };
+    carry(out, &wide)?;
+    scatter(None, Scatter { source: &source, ..whole }, &wide)?;
+    carry(&wide, out)
 }
 
 fn merge_into(combine: Option<Combine>, lookup: &Lookup, source: &Array, out: &Array) {

@@ -27,6 +27,8 @@ mod slide;
 mod softmax;
 mod sort;
 mod tally;
+#[cfg(test)]
+mod testing;
 mod threads;
 mod twice;
 

@@ -2,7 +2,7 @@
 
 mod depthwise;
 #[cfg(test)]
-pub mod tests;
+mod tests;
 mod tiles;
 mod transforms;
 mod unfolded;

@@ -4,11 +4,9 @@ use std::ops::Range;
 
 use super::super::gemm::Matrix;
 use super::super::memory::{Ptr, Scratch, opaque};
+use super::super::primitives::WIDEST;
 use super::super::simd::{Float, Lanes, Simd, for_vectors, with_simd};
 use super::super::slide::{Slide, cell_at, index_of, inside, volume};
-
-/// The most lanes that a vector has.
-const LANES: usize = 16;
 
 /// Neighbouring columns whose cells are evenly spaced in the image.
 #[derive(Clone, Copy)]
@@ -47,8 +45,8 @@ pub struct Columns<T> {
 impl<T: Float> Columns<T> {
     fn new(rows: usize, columns: usize) -> Self {
         // An odd number of cache lines keeps the rows from competing for the same sets of the cache.
-        let row_stride = (columns.div_ceil(LANES) | 1) * LANES;
-        let memory = Scratch::new(rows * row_stride + LANES);
+        let row_stride = (columns.div_ceil(WIDEST) | 1) * WIDEST;
+        let memory = Scratch::new(rows * row_stride + WIDEST);
         Self { matrix: Matrix::new(memory.ptr(), rows, columns, row_stride), _memory: Some(memory) }
     }
 }
@@ -146,7 +144,7 @@ impl Unfolding {
                         filled = column + run.len;
                     }
                 }
-                clear(simd, line, filled..matrix.columns.next_multiple_of(LANES));
+                clear(simd, line, filled..matrix.columns.next_multiple_of(WIDEST));
             }
         });
         columns

@@ -1,7 +1,7 @@
 //! Each path of the matrix product against its definition.
 
-use super::super::conv::tests::{assert_close, random, unset, values};
 use super::super::matmul::multiply_pairs;
+use super::super::testing::{assert_close, random, unset, values};
 use super::super::{Cpu, set_num_threads};
 use crate::backend::{Array, Backend};
 use crate::base::DType;
