@@ -1,6 +1,7 @@
 //! Linear systems and factorisations of batches of matrices. They run on the host, whatever the device.
 
 use super::promotion::{args, same_kind};
+use crate::autograd::tracks;
 use crate::backend::Array;
 use crate::backend::cpu::linalg::{self, Failure, System, Triangle};
 use crate::base::{DType, Device, Dims, Result, Shape, bail, broadcast_shapes, ensure};
@@ -30,6 +31,11 @@ impl Tensor {
         let is_wide = matches!(dtype, DType::F32 | DType::F64);
         ensure!(is_wide, Runtime, "{name}: needs float32 or float64, found {dtype}: convert it with .float()");
         self.to_device(Device::Cpu)
+    }
+
+    fn untracked(&self, name: &str) -> Result<Self> {
+        ensure!(!tracks([self]), NotImplemented, "{name}: this has no gradient: detach the tensor first");
+        Ok(self.detach())
     }
 
     fn batch_and_matrix(&self) -> (&[usize], [usize; 2]) {
@@ -76,9 +82,11 @@ impl Tensor {
         Ok([factors.into(), swaps.into()])
     }
 
-    /// The pivots of Gaussian elimination, signed so that their product is the determinant. Nothing is recorded.
+    /// The pivots of Gaussian elimination, signed so that their product is the determinant.
+    ///
+    /// They have no gradient, so this tensor must not need one. Errors go by the caller's `name`.
     pub fn pivots(&self, name: &str) -> Result<Self> {
-        let [factors, swaps] = self.detach().on_host(name, true)?.factorised()?;
+        let [factors, swaps] = self.untracked(name)?.on_host(name, true)?.factorised()?;
         let stays =
             swaps.squeeze(Some(&[-2]))?.eq(&Self::indices_along(&[self.batch_and_matrix().1[0]], 0, Device::Cpu)?)?;
         let signed = formula!("pivots", |pivot, stays| stays.choose(pivot, -pivot));
@@ -167,9 +175,9 @@ impl Tensor {
         })
     }
 
-    /// The singular values of each matrix, in descending order. Nothing is recorded.
+    /// The singular values of each matrix, in descending order. They have no gradient, so this tensor must not need one.
     pub fn singular_values(&self) -> Result<Self> {
-        let input = self.detach().on_host("linalg.svdvals", false)?;
+        let input = self.untracked("linalg.svdvals")?.on_host("linalg.svdvals", false)?;
         let (batch, [rows, columns]) = self.batch_and_matrix();
         let out = Array::empty(&[batch, &[rows.min(columns)]].concat(), DType::F64, Device::Cpu)?;
         let wide = if rows > columns { input.matrix_transpose()? } else { input };

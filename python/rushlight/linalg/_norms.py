@@ -79,5 +79,5 @@ def cond(input: Tensor, p: float | str | None = None) -> Tensor:
         if values.size(-1) == 0:
             return values.sum(-1)
         return values[..., -1] / values[..., 0] if p == -2 else values[..., 0] / values[..., -1]
-    singular = (kernels.pivots(input, "linalg.cond") == 0).any(-1)
+    singular = (kernels.pivots(input.detach(), "linalg.cond") == 0).any(-1)
     return (matrix_norm(input, p) * matrix_norm(inverse_unless(singular, input), p)).masked_fill(singular, math.inf)
