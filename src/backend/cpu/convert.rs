@@ -7,7 +7,7 @@ use super::simd::{Float, Lanes, Simd, lanes_of, unrolled, with_simd};
 use crate::base::{DType, Element, with_element};
 
 /// The size of a tile, and its strides in an array.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub struct Patch {
     pub rows: usize,
     pub columns: usize,

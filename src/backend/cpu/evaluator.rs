@@ -164,6 +164,8 @@ pub struct Evaluator<'a, T> {
     walk: &'a Walk,
     program: &'a Program,
     arguments: SmallVec<[Block<T>; 4]>,
+    /// Where each argument was last converted from and to. A row that broadcasts is the same for many tiles.
+    converted: SmallVec<[Option<(usize, Patch, *mut T)>; 4]>,
     /// A block for each register and argument, then a vector for each constant.
     scratch: Scratch<T>,
     block_len: usize,
@@ -176,7 +178,15 @@ impl<'a, T: Compute> Evaluator<'a, T> {
         let block_len = walk.tile_len().next_multiple_of(WIDEST);
         let blocks = program.registers + map.inputs.len() + 1;
         let scratch = Scratch::new(blocks * block_len + program.constants.len() * WIDEST);
-        let mut this = Self { map, walk, program, arguments: SmallVec::new(), scratch, block_len };
+        let mut this = Self {
+            map,
+            walk,
+            program,
+            arguments: SmallVec::new(),
+            converted: smallvec![None; map.inputs.len()],
+            scratch,
+            block_len,
+        };
         for (index, &value) in program.constants.iter().enumerate() {
             // SAFETY: the scratch has a vector for each constant.
             unsafe { this.constant(index).cast::<[T; WIDEST]>().write([T::from_f64(value); WIDEST]) };
@@ -228,8 +238,11 @@ impl<'a, T: Compute> Evaluator<'a, T> {
                     if patch.is_constant() && !self.program.steps.is_empty() {
                         (patch.rows, patch.columns, fetched.mask) = (1, WIDEST, 0);
                     }
-                    // SAFETY: the walk stays inside the array, and the block holds a tile and at least one vector.
-                    unsafe { convert::read(array.dtype, from, patch, block) };
+                    let wanted = Some((offset, patch, block));
+                    if std::mem::replace(&mut self.converted[index], wanted) != wanted {
+                        // SAFETY: the walk stays inside the array, and the block holds a tile and at least one vector.
+                        unsafe { convert::read(array.dtype, from, patch, block) };
+                    }
                 }
             }
         }

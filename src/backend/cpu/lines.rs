@@ -90,22 +90,28 @@ pub fn scan(combine: Combine, input: &Array, dim: usize, out: &Array) -> Result<
 
 fn scan_in<T: Number, A: Total>(combine: Combine, lines: &Lines, out: Ptr<T>) {
     let (input, &Lines { len, inner, .. }) = (lines.array.ptr::<T>(), lines);
-    lines.for_bundles(8, |outer, first, width| {
-        let start = outer * len * inner + first;
-        // SAFETY: both arrays are `[outer, len, inner]`, and each bundle has its own lines.
-        with_combine!(combine, KNOWN => unsafe {
-            let advance = |total: &mut A, at: usize| {
-                *total = total.merge(KNOWN, (*input.at(at)).cast());
-                *out.at(at) = total.cast();
-            };
-            if inner == 1 {
-                let mut total = neutral(KNOWN);
-                (start..start + len).for_each(|at| advance(&mut total, at));
-            } else {
-                let mut totals = [neutral::<A>(KNOWN); BUNDLE];
-                for row in (0..len).map(|step| start + step * inner) {
-                    totals[..width].iter_mut().enumerate().for_each(|(line, total)| advance(total, row + line));
+    // SAFETY: callers stay inside both arrays, which are `[outer, len, inner]`, and each task has its own lines.
+    let advance = move |combine: Combine, total: &mut A, at: usize| unsafe {
+        *total = total.merge(combine, (*input.at(at)).cast());
+        *out.at(at) = total.cast();
+    };
+    if inner == 1 {
+        // Each step waits for the last, so two lines go side by side. An odd one is its own partner.
+        return threads::for_ranges(lines.outer.div_ceil(2), 8 * len, &|pairs| {
+            with_combine!(combine, KNOWN => for pair in pairs {
+                let (starts, mut totals) = ([2 * pair, (2 * pair + 1).min(lines.outer - 1)].map(|line| line * len), [neutral(KNOWN); 2]);
+                for step in 0..len {
+                    advance(KNOWN, &mut totals[0], starts[0] + step);
+                    advance(KNOWN, &mut totals[1], starts[1] + step);
                 }
+            })
+        });
+    }
+    lines.for_bundles(8, |outer, first, width| {
+        with_combine!(combine, KNOWN => {
+            let mut totals = [neutral::<A>(KNOWN); BUNDLE];
+            for row in (0..len).map(|step| (outer * len + step) * inner + first) {
+                totals[..width].iter_mut().enumerate().for_each(|(line, total)| advance(KNOWN, total, row + line));
             }
         })
     });
