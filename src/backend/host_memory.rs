@@ -16,6 +16,14 @@ const LARGEST_CACHE: usize = 1 << 30;
 static CACHE: Mutex<Vec<(usize, usize)>> = Mutex::new(Vec::new());
 static BYTES_IN_USE: AtomicUsize = AtomicUsize::new(0);
 static PEAK_BYTES_IN_USE: AtomicUsize = AtomicUsize::new(0);
+static LARGEST_CACHED: AtomicUsize = AtomicUsize::new(LARGEST_CACHE);
+
+/// Leaves freed blocks of more than `bytes` to the global allocator.
+///
+/// That saves memory if the allocator keeps freed pages for a while, since it can also split and join them.
+pub fn cache_blocks_up_to(bytes: usize) {
+    LARGEST_CACHED.store(bytes, Relaxed);
+}
 
 struct Block {
     start: *mut u8,
@@ -102,7 +110,7 @@ impl Drop for Block {
     fn drop(&mut self) {
         if self.size >= SMALLEST_CACHED {
             BYTES_IN_USE.fetch_sub(self.size, Relaxed);
-            if let Some(mut cache) = CACHE.try_lock().filter(|_| self.size <= LARGEST_CACHE) {
+            if let Some(mut cache) = CACHE.try_lock().filter(|_| self.size <= LARGEST_CACHED.load(Relaxed)) {
                 cache.push((self.size, self.start as usize));
                 return trim(&mut cache, 0);
             }

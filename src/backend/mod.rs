@@ -21,7 +21,7 @@ pub use fused::{
     AdamSettings, AdamUpdate, Attention, ChannelNorm, CrossEntropy, Fused, Gru, Lstm, Norm, Rank, Scatter, SgdSettings,
     SgdUpdate,
 };
-pub use host_memory::{HostMemory, check_room};
+pub use host_memory::{HostMemory, cache_blocks_up_to, check_room};
 pub use registry::register;
 pub use runs::{Run, Runs};
 pub use window::Window;
