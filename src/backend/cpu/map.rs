@@ -1,11 +1,15 @@
 use std::mem::MaybeUninit;
 
 use super::evaluator::{Evaluator, Lead, Walk, cost};
+use super::memory::Ptr;
 use super::primitives::{Block, Call, Compute, WIDEST, with_class};
 use super::threads;
 use crate::backend::{Array, Map, Operand};
 use crate::base::DType;
-use crate::pointwise::{Class, Formula, Slot, Vocabulary};
+use crate::pointwise::{Class, Formula, Op, Slot, Vocabulary};
+
+/// So few elements are never worth sharing among threads.
+const SMALL: usize = 4096;
 
 pub fn map(map: Map, out: &Array) {
     match map.inputs {
@@ -14,13 +18,13 @@ pub fn map(map: Map, out: &Array) {
     }
 }
 
-/// Runs one small step on operands that can be read where they lie, for which a walk would be most of the work.
+/// Runs a single step on operands that can be read where they lie, which needs no walk and no tiles.
 #[inline]
 fn evaluate_directly<T: Compute>(map: Map, out: &Array) -> Option<()> {
     let (program, len) = (map.formula.program(map.class, Vocabulary::Transcendental), out.numel());
     let is_plain = |array: &Array| array.dtype == T::DTYPE && array.numel() == len && array.layout.is_contiguous();
     let [step] = &program.steps[..] else { return None };
-    (len <= 4096 && is_plain(out)).then_some(())?;
+    (is_plain(out) && (len <= SMALL || step.op.row().is_primitive())).then_some(())?;
     let mut numbers = [const { MaybeUninit::<[T; WIDEST]>::uninit() }; 3];
     let mut call = Call {
         inputs: [Block { start: std::ptr::null(), mask: 0 }; 3],
@@ -40,9 +44,31 @@ fn evaluate_directly<T: Compute>(map: Map, out: &Array) -> Option<()> {
             _ => return None,
         };
     }
-    // SAFETY: each of the step's inputs is a whole vector of one number or `len` elements, as the output is.
-    unsafe { T::run(step.op, &call) };
+    if len <= SMALL {
+        // SAFETY: each of the step's inputs is a whole vector of one number or `len` elements, as the output is.
+        unsafe { T::run(step.op, &call) };
+    } else {
+        share_out(step.op, &call);
+    }
     Some(())
+}
+
+/// Runs a call that [`evaluate_directly`] has checked, in stretches of whole cache lines.
+#[inline(never)]
+fn share_out<T: Compute>(op: Op, call: &Call<T>) {
+    let (inputs, out, len) =
+        (call.inputs.map(|block| (Ptr(block.start.cast_mut()), block.mask)), Ptr(call.out), call.len);
+    threads::for_ranges(len.div_ceil(SMALL), SMALL, &|chunks| {
+        let (first, end) = (chunks.start * SMALL, len.min(chunks.end * SMALL));
+        let inputs = inputs.map(|(start, mask)| Block { start: start.at(first & mask), mask });
+        // SAFETY: as for the whole call, and each task has its own stretch of the output.
+        unsafe {
+            T::run(
+                op,
+                &Call { inputs, out: out.at(first), len: end - first, upcoming: [out.at(first).cast_const(); 3] },
+            )
+        };
+    });
 }
 
 #[inline(never)]

@@ -13,6 +13,8 @@ use crate::base::{Result, ensure};
 
 /// How long an idle helper stays awake.
 const PATIENCE: Duration = Duration::from_micros(1000);
+/// How long a thread that is at work may take over the rest of its share, whose data would be slow to move.
+const GRACE: Duration = Duration::from_micros(20);
 const MOST_THREADS: usize = 1024;
 
 /// Keeps a counter on a cache line of its own.
@@ -84,8 +86,15 @@ impl Team {
     fn work(&self, job: &Job, thread: usize) {
         let threads = self.cursors.len();
         let outcome = catch_unwind(AssertUnwindSafe(|| {
+            let mut free_since = None;
             for owner in (thread..threads).chain(0..thread) {
                 let (share, cursor) = (part(job.count, threads, owner), &self.cursors[owner].0);
+                while owner != thread
+                    && (1..share.len()).contains(&cursor.load(Relaxed))
+                    && free_since.get_or_insert_with(Instant::now).elapsed() < GRACE
+                {
+                    std::hint::spin_loop();
+                }
                 while cursor.load(Relaxed) < share.len() {
                     let taken = cursor.fetch_add(1, Relaxed);
                     if taken < share.len() {
