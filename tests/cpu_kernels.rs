@@ -50,7 +50,7 @@ const CASES: &[Case] = &[
     ("linear algebra", |x, width| {
         let identity = x.new_full(&[width, width], 1)?.triangle(true, 0)?.triangle(false, 0)?;
         let definite = (x.matrix_transpose()?.matmul(x)? + identity * 9.0)?;
-        definite.cholesky()?.flip(&[0])?.solve(x, false)? * x.singular_values()?.mean(&[], false)
+        definite.cholesky()?.flip(&[0])?.solve(x, false)? * x.detach().singular_values()?.mean(&[], false)
     }),
     ("mask", |x, _| x.get(&[Index::Tensor(x.gt(0.0)?)])),
     ("product", |x, _| x.matmul(&x.matrix_transpose()?)?.matmul(x)),

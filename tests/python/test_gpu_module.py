@@ -1,9 +1,7 @@
-import subprocess
-import sys
-
 import pytest
 
 import rushlight as rl
+from support import run_python
 
 
 def test_cuda_is_gpu():
@@ -43,11 +41,10 @@ def test_one_device_and_its_events(gpu):
 
 
 def test_doctor_tests_the_cpu_and_every_adapter():
-    done = subprocess.run([sys.executable, "-m", "rushlight", "doctor"], capture_output=True, text=True, check=False)
+    done = run_python("-m", "rushlight", "doctor")
     adapters = rl.gpu.adapters()
     assert done.stdout.count("self-test passed") == 1 + len(adapters), done.stdout + done.stderr
     assert ("No graphics card" in done.stdout) == all(adapter.software for adapter in adapters)
-    assert done.returncode == 0
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import os
 import random
-import subprocess
 import sys
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import pytest
 import rushlight as rl
 from rushlight import nn
 from rushlight.nn import functional as F
+from support import run_python
 
 
 def in_new_process(function, *arguments, **settings):
@@ -19,9 +19,7 @@ def in_new_process(function, *arguments, **settings):
     code = f"import {Path(__file__).stem} as tests; tests.{function.__name__}(*{arguments!r})"
     path = os.pathsep.join([str(Path(__file__).parent), *sys.path])
     environment = os.environ | {f"RUSHLIGHT_{name}": value for name, value in settings.items()} | {"PYTHONPATH": path}
-    done = subprocess.run([sys.executable, "-c", code], env=environment, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
-    return done.stdout
+    return run_python("-c", code, env=environment).stdout
 
 
 def trainer(device):

@@ -158,6 +158,9 @@ pub fn cost(map: Map) -> usize {
     1 + steps.iter().map(|step| if step.op.row().is_primitive() { 1 } else { 12 }).sum::<usize>() / 3
 }
 
+/// The offset and the patch that were read, and the block that holds them.
+type Conversion<T> = (usize, Patch, *mut T);
+
 /// One thread's state for evaluating tiles.
 pub struct Evaluator<'a, T> {
     map: Map<'a>,
@@ -165,7 +168,7 @@ pub struct Evaluator<'a, T> {
     program: &'a Program,
     arguments: SmallVec<[Block<T>; 4]>,
     /// Where each argument was last converted from and to. A row that broadcasts is the same for many tiles.
-    converted: SmallVec<[Option<(usize, Patch, *mut T)>; 4]>,
+    converted: SmallVec<[Option<Conversion<T>>; 4]>,
     /// A block for each register and argument, then a vector for each constant.
     scratch: Scratch<T>,
     block_len: usize,
