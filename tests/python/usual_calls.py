@@ -31,6 +31,8 @@ NOT_CALLED = [
     r"^serialization\b|CIFAR|from_file",
     # A machine may have no GPU, and they only call `to`.
     r"^\.(cuda|gpu)$",
+    # Not every GPU has float64, and the other dtypes' classes are the same code.
+    r"^gpu\.DoubleTensor",
     # Large models, which are made by the same code as `resnet18`.
     r"^vision\.models\.(?!resnet18$|ResNet\b)",
     # Bases and interfaces, which do nothing by themselves. `call_back` reaches those of autograd.
