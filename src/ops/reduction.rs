@@ -5,7 +5,7 @@ use super::promotion::{Arg, args, common_device, common_shape, operands, require
 use super::view::wrap_dims;
 use crate::autograd::{Grads, tracks};
 use crate::backend::{Array, Combine, Map};
-use crate::base::{DType, Dims, Layout, Result, Shape, ensure};
+use crate::base::{DType, Device, Dims, Layout, Result, Shape, ensure};
 use crate::pointwise::{Class, Formula, formula};
 use crate::tensor::Tensor;
 
@@ -240,7 +240,15 @@ impl Tensor {
 
     /// The square root of [`Tensor::var`].
     pub fn std(&self, dims: &[isize], correction: f64, keepdim: bool) -> Result<Self> {
-        safe_root(&self.to_dtype(self.dtype().widened())?.var(dims, correction, keepdim)?, 0.5)?.to_dtype(self.dtype())
+        let mut variance = self.to_dtype(self.dtype().widened())?.var(dims, correction, keepdim)?;
+        // A square can leave the range of `float32` where its root does not. Looking would stall another device.
+        if variance.dtype() == DType::F32 && self.device() == Device::Cpu {
+            let is_lost = formula!("std", |x| x.isinf() + x.lt(f64::from(f32::MIN_POSITIVE)));
+            if is_lost.apply_as(args![&variance], DType::F32, DType::Bool)?.any(&[], false)?.is_nonzero()? {
+                variance = self.to_dtype(DType::F64)?.var(dims, correction, keepdim)?;
+            }
+        }
+        safe_root(&variance, 0.5)?.to_dtype(self.dtype())
     }
 
     /// `log(sum(exp(x)))` without overflow.

@@ -58,16 +58,17 @@ fn evaluate_directly<T: Compute>(map: Map, out: &Array) -> Option<()> {
 fn share_out<T: Compute>(op: Op, call: &Call<T>) {
     let (inputs, out, len) =
         (call.inputs.map(|block| (Ptr(block.start.cast_mut()), block.mask)), Ptr(call.out), call.len);
-    threads::for_ranges(len.div_ceil(SMALL), SMALL, &|chunks| {
-        let (first, end) = (chunks.start * SMALL, len.min(chunks.end * SMALL));
+    let run = |first: usize, end: usize| {
         let inputs = inputs.map(|(start, mask)| Block { start: start.at(first & mask), mask });
+        let (out, len) = (out.at(first), end - first);
         // SAFETY: as for the whole call, and each task has its own stretch of the output.
-        unsafe {
-            T::run(
-                op,
-                &Call { inputs, out: out.at(first), len: end - first, upcoming: [out.at(first).cast_const(); 3] },
-            )
-        };
+        unsafe { T::run(op, &Call { inputs, out, len, upcoming: [out.cast_const(); 3] }) };
+    };
+    // NumPy's arrays and views start anywhere, and a vector across two lines costs as much as two.
+    let head = out.0.align_offset(64).min(WIDEST);
+    run(0, head);
+    threads::for_ranges((len - head).div_ceil(SMALL), SMALL, &|chunks| {
+        run(head + chunks.start * SMALL, len.min(head + chunks.end * SMALL))
     });
 }
 
