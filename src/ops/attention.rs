@@ -2,7 +2,7 @@
 
 use super::fused::{cast_optional, lowered, present, through_definition};
 use super::promotion::{require_float, same_device, same_kind};
-use crate::autograd::{is_grad_enabled, tracks, without_autocast};
+use crate::autograd::{is_grad_enabled, tracks};
 use crate::backend::{Array, Attention};
 use crate::base::{DType, Layout, Result, Shape, broadcast_shapes, ensure};
 use crate::tensor::Tensor;
@@ -53,7 +53,9 @@ impl Tensor {
         let scale = scale.unwrap_or((width as f64).sqrt().recip());
         let mask = mask.map(|mask| self.additive_mask(mask)).transpose()?;
         if mask.as_ref().is_some_and(|mask| mask.dtype() != self.dtype()) {
-            return self.attention_in_float32(key, value, mask.as_ref(), causal, scale);
+            return in_float32([self, key, value], mask.as_ref(), |[a, b, c], mask| {
+                a.attention(b, c, mask, causal, Some(scale))
+            });
         }
         let is_empty = [self, key, value].iter().any(|input| input.numel() == 0);
         if is_empty || tracks([mask.as_ref()]) {
@@ -96,20 +98,6 @@ impl Tensor {
         }
     }
 
-    fn attention_in_float32(
-        &self,
-        key: &Self,
-        value: &Self,
-        mask: Option<&Self>,
-        causal: bool,
-        scale: f64,
-    ) -> Result<Self> {
-        let [query, key, value] = [self, key, value].map(|input| input.to_dtype(DType::F32));
-        let mask = cast_optional(mask, DType::F32)?;
-        without_autocast(|| query?.attention(&key?, &value?, mask.as_ref(), causal, Some(scale)))?
-            .to_dtype(self.dtype())
-    }
-
     fn attention_of_heads(
         &self,
         key: &Self,
@@ -134,7 +122,9 @@ impl Tensor {
             if !self.dtype().is_half() {
                 return definition(self, key, value, mask, causal, scale);
             }
-            return self.attention_in_float32(key, value, mask, causal, scale);
+            return in_float32([self, key, value], mask, |[a, b, c], mask| {
+                a.attention(b, c, mask, causal, Some(scale))
+            });
         }
         let saved = [Some(self), Some(key), Some(value), Some(&out), Some(&log_sums), mask];
         out.record("scaled_dot_product_attention", [self, key, value], saved, move |step| {
@@ -155,6 +145,16 @@ impl Tensor {
     }
 }
 
+/// Runs `attend` on the query, key, value and mask as `float32`, and rounds its result to the query's dtype.
+fn in_float32(
+    parts: [&Tensor; 3],
+    mask: Option<&Tensor>,
+    attend: impl FnOnce([&Tensor; 3], Option<&Tensor>) -> Result<Tensor>,
+) -> Result<Tensor> {
+    let [query, key, value] = parts.map(|part| part.to_dtype(DType::F32));
+    attend([&query?, &key?, &value?], cast_optional(mask, DType::F32)?.as_ref())?.to_dtype(parts[0].dtype())
+}
+
 fn definition(
     query: &Tensor,
     key: &Tensor,
@@ -165,9 +165,7 @@ fn definition(
 ) -> Result<Tensor> {
     if query.dtype().is_half() {
         // Scores rounded to half precision would lose most digits of their exponentials.
-        let ([a, b, c], mask) =
-            ([query, key, value].map(|part| part.to_dtype(DType::F32)), cast_optional(mask, DType::F32)?);
-        return definition(&a?, &b?, &c?, mask.as_ref(), causal, scale)?.to_dtype(query.dtype());
+        return in_float32([query, key, value], mask, |[a, b, c], mask| definition(a, b, c, mask, causal, scale));
     }
     let mut scores = query.matmul(&key.matrix_transpose()?)?.mul(if query.numel() == 0 { 1.0 } else { scale })?;
     if let Some(mask) = mask {

@@ -52,16 +52,12 @@ fn rounding(compute: DType, result: DType) -> Option<DType> {
     (!result.is_float()).then_some(compute)
 }
 
-/// Whether a tensor without dimensions counts as a number that [`rounding`] changes, which back ends would not do.
-#[inline]
-fn needs_rounding(tensor: &Tensor, compute: DType, result: DType) -> bool {
-    !result.is_float() && tensor.rank() == 0 && tensor.dtype().promote(compute) != compute
-}
-
-/// Calls `then` with such tensors converted.
+/// Calls `then` with tensors of no dimensions converted, as [`rounding`] does to numbers. Back ends would not do so.
 #[inline]
 fn with_rounded<R>(args: &[Arg], compute: DType, result: DType, then: impl Fn(&[Arg]) -> Result<R>) -> Result<R> {
-    let changed = |arg: &Arg<'_>| arg.tensor().filter(|tensor| needs_rounding(tensor, compute, result)).cloned();
+    let changed = |arg: &Arg<'_>| {
+        arg.tensor().filter(|tensor| tensor.rank() == 0 && tensor.dtype().promote(compute) != compute).cloned()
+    };
     if result.is_float() || args.iter().all(|arg| changed(arg).is_none()) {
         return then(args);
     }

@@ -85,15 +85,3 @@ def test_dispose_frees_gpu_memory(gpu):
     assert before - torch.gpu.memory_allocated() == 4 << 20
     torch.gpu.empty_cache()
     assert torch.gpu.max_memory_reserved() - torch.gpu.memory_reserved() >= 4 << 20
-
-
-@pytest.mark.parametrize("size", [1e-30, 1e20])
-def test_std_holds_where_the_variance_leaves_float32(size):
-    assert torch.tensor([size, -size]).std(correction=0).item() == pytest.approx(size, rel=1e-6, abs=0)
-
-
-@pytest.mark.parametrize("start", [0, 1, 15])
-def test_a_long_write_in_place_reaches_each_element_once(start):
-    values = np.arange(70_001, dtype=np.float32)
-    torch.from_numpy(values)[start:].add_(torch.ones(70_001 - start))
-    assert (values - np.arange(70_001)).tolist() == [0] * start + [1] * (70_001 - start)

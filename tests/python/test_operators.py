@@ -180,3 +180,15 @@ def test_out_gives_the_dtype_that_was_not_asked_for():
 def test_arguments_that_contradict_each_other_are_refused(call):
     with pytest.raises(TypeError):
         call(rl.ones(3))
+
+
+@pytest.mark.parametrize("size", [1e-30, 1e20])
+def test_std_holds_where_the_variance_leaves_float32(size):
+    assert rl.tensor([size, -size]).std(correction=0).item() == pytest.approx(size, rel=1e-6, abs=0)
+
+
+@pytest.mark.parametrize("start", [0, 1, 15])
+def test_a_long_write_in_place_reaches_each_element_once(start):
+    values = np.arange(70_001, dtype=np.float32)
+    rl.from_numpy(values)[start:].add_(rl.ones(70_001 - start))
+    assert (values - np.arange(70_001)).tolist() == [0] * start + [1] * (70_001 - start)

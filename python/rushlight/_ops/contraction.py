@@ -62,7 +62,7 @@ class _Plan:
             return self._count(needed_after(pair) & {label for place in pair for label in terms[place].labels})
 
         while len(terms) > 1:
-            pair = min(itertools.combinations(range(len(terms)), 2), key=result_size)
+            pair = (0, 1) if len(terms) == 2 else min(itertools.combinations(range(len(terms)), 2), key=result_size)
             terms[pair[0]] = self._multiplied(terms[pair[0]], terms[pair[1]], needed_after(pair))
             del terms[pair[1]]
         self._permute(self._summed(terms[0], output), output)

@@ -48,9 +48,7 @@ def operator(compute: Callable[P, R]) -> Operator[P, R]:
             for theirs, ours in _NUMPY_KEYWORDS.items():
                 if theirs in kwargs and ours not in kwargs:
                     kwargs[ours] = kwargs.pop(theirs)
-        if isinstance(out, Tensor) and not (
-            args and isinstance(args[0], Tensor) and not castable(args[0].dtype, out.dtype)
-        ):
+        if isinstance(out, Tensor) and all(castable(x.dtype, out.dtype) for x in args[:1] if isinstance(x, Tensor)):
             kwargs |= {key: getattr(out, key) for key in settings if kwargs.get(key) is None}
         check(args, kwargs)
         result = compute(*args, **kwargs)

@@ -158,7 +158,7 @@ impl Backend for Gpu {
 
     fn argsort(&self, input: &Array, dim: usize, descending: bool, out: &Array) -> Result<()> {
         let order = index::sort(self, input, dim, descending)?.order;
-        out.assign(&order.with_layout(order.layout.narrowed(dim, 0, out.shape()[dim])))
+        out.assign(&order.narrowed(dim, 0..out.shape()[dim]))
     }
 
     fn gather(&self, input: &Array, dim: usize, index: &Array, out: &Array) -> Result<()> {

@@ -328,7 +328,7 @@ fn optimizer_steps() {
 fn an_array_spans_several_bindings() {
     compare("a large table", &[BF16], |it| {
         let (table, column) = (it.out(&[70, 1 << 20])?, it.input(&[70, 1])?);
-        let edge = table.with_layout(table.layout.narrowed(1, 5, 3));
+        let edge = table.narrowed(1, 5..8);
         edge.assign(&column)?;
         Ok(vec![edge])
     });
